@@ -1,0 +1,230 @@
+"""Fixtures for real servers. docs/development.md lists them."""
+
+import os
+import shutil
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.servers import sharing
+from tests.servers.base import unique_name
+from tests.servers.certificates import Certificates
+from tests.servers.install import Unavailable
+from tests.servers.proxy import Proxy
+
+# Server modules are imported in their fixtures, which keeps their clients out of unit tests.
+
+for variable in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[variable]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="sqa-test-access",  # These two are also the test MinIO's.
+    AWS_SECRET_ACCESS_KEY="minio-test-secret",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+RUN_DIRECTORY = pytest.StashKey[Path]()
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        config.stash[RUN_DIRECTORY] = Path(config.workerinput["run_directory"])
+    else:
+        run = sharing.Run()
+        config.add_cleanup(run.close)
+        config.stash[RUN_DIRECTORY] = run.directory
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["run_directory"] = str(node.config.stash[RUN_DIRECTORY])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    with _skip_if_unavailable():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with _skip_if_unavailable():
+        return (yield)
+
+
+@contextmanager
+def _skip_if_unavailable():
+    try:
+        yield
+    except Unavailable as error:
+        if os.environ.get("CI", "").lower() in {"true", "1"}:
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def shared_server(pytestconfig):
+    """`shared_server(Kind)`: the one such server of this run, or of SQA_TEST_STACK."""
+
+    def get(kind):
+        stack = os.environ.get("SQA_TEST_STACK")
+        server = sharing.attach(kind, Path(stack)) if stack else None
+        if server is None:
+            return sharing.share(kind, pytestconfig.stash[RUN_DIRECTORY])
+        if not server.ready():
+            pytest.fail(f"{stack} lists a {kind.name} at {server.address} that is not running")
+        return server
+
+    return get
+
+
+@contextmanager
+def _private_servers(config):
+    with ExitStack() as cleanup:
+
+        def start(kind, **options):
+            directory = config.stash[RUN_DIRECTORY] / f"{kind.name}-{unique_name()}"
+            server = kind(directory=directory, **options)
+            cleanup.callback(shutil.rmtree, directory, ignore_errors=True)
+            cleanup.callback(server.close)
+            return server.start()
+
+        yield start
+
+
+@pytest.fixture
+def private_server(pytestconfig):
+    """`private_server(Kind, **options)`: a started server that this test may stop or freeze."""
+    with _private_servers(pytestconfig) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def module_server(pytestconfig):
+    """Like `private_server`, for module-scoped fixtures."""
+    with _private_servers(pytestconfig) as start:
+        yield start
+
+
+@pytest.fixture
+def proxy(tmp_path_factory):
+    """`proxy(server, tls=False)`: a Proxy in front of a server or a port."""
+    with ExitStack() as cleanup:
+
+        def start(target, tls=False):
+            certificates = Certificates.at(tmp_path_factory.mktemp("tls")) if tls else None
+            return cleanup.enter_context(Proxy(getattr(target, "port", target), certificates))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def kafka(shared_server):
+    from tests.servers.kafka import Kafka
+
+    return shared_server(Kafka)
+
+
+@pytest.fixture(scope="session")
+def clickhouse(shared_server):
+    from tests.servers.clickhouse import ClickHouse
+
+    return shared_server(ClickHouse)
+
+
+@pytest.fixture(scope="session")
+def mongodb(shared_server):
+    from tests.servers.mongodb import MongoDB
+
+    return shared_server(MongoDB)
+
+
+@pytest.fixture(scope="session")
+def minio(shared_server):
+    from tests.servers.minio import MinIO
+
+    return shared_server(MinIO)
+
+
+@pytest.fixture(scope="session")
+def postgres(shared_server):
+    from tests.servers.postgres import Postgres
+
+    return shared_server(Postgres)
+
+
+@pytest.fixture(scope="session")
+def loki(shared_server):
+    from tests.servers.loki import Loki
+
+    return shared_server(Loki)
+
+
+@pytest.fixture
+def new_topic(kafka):
+    """`new_topic(partitions=1, **config)`: the name of a new topic."""
+    with ExitStack() as cleanup:
+
+        def create(partitions=1, **config):
+            topic = kafka.create_topic(unique_name(), partitions, **config)
+            cleanup.callback(kafka.delete_topic, topic)
+            return topic
+
+        yield create
+
+
+@pytest.fixture
+def kafka_topic(new_topic):
+    return new_topic()
+
+
+@pytest.fixture
+def clickhouse_database(clickhouse):
+    name = unique_name()
+    with clickhouse.client() as client:
+        client.command(f"CREATE DATABASE {name}")
+    yield name
+    with clickhouse.client() as client:
+        client.command(f"DROP DATABASE IF EXISTS {name} SYNC")
+
+
+@pytest.fixture
+def mongodb_database(mongodb):
+    name = unique_name()
+    yield name
+    with mongodb.client() as client:
+        client.drop_database(name)
+
+
+@pytest.fixture
+def minio_bucket(minio):
+    name = unique_name("-")
+    minio.client().create_bucket(Bucket=name)
+    yield name
+    minio.remove_bucket(name)
+
+
+@pytest.fixture
+def postgres_schema(postgres):
+    name = unique_name()
+    with postgres.connect() as connection:
+        connection.execute(f"CREATE SCHEMA {name}")
+    yield name
+    with postgres.connect() as connection:
+        connection.execute(f"DROP SCHEMA IF EXISTS {name} CASCADE")
+
+
+@pytest.fixture
+def loki_tenant(loki):
+    name = unique_name()
+    yield name
+    loki.forget(name)

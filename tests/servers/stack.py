@@ -13,12 +13,13 @@ from tests.servers.base import Server
 from tests.servers.clickhouse import ClickHouse
 from tests.servers.install import Unavailable
 from tests.servers.kafka import Kafka
+from tests.servers.loki import Loki
 from tests.servers.minio import MinIO
 from tests.servers.mongodb import MongoDB
 from tests.servers.postgres import Postgres
 from tests.servers.sharing import write_stack
 
-KINDS = (Kafka, ClickHouse, MongoDB, MinIO, Postgres)
+KINDS = (Kafka, ClickHouse, MongoDB, MinIO, Postgres, Loki)
 
 
 @contextmanager

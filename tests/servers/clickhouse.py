@@ -1,4 +1,4 @@
-"""ClickHouse over HTTP and HTTPS: the engine inside chdb-core, in a process of its own."""
+"""ClickHouse over HTTP: the engine inside chdb-core, in a process of its own."""
 
 import importlib.util
 import signal
@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 import clickhouse_connect
 
-from tests.servers.base import Server, port_field
+from tests.servers.base import Server
 from tests.servers.install import Unavailable
 
 # The engine listens for as long as a query runs.

@@ -1,0 +1,5 @@
+import sys
+
+from sqa_tail.simulator.command import main
+
+sys.exit(main())

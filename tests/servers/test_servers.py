@@ -3,6 +3,7 @@ import ssl
 import subprocess
 import sys
 import urllib.request
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -17,6 +18,7 @@ from tests.servers.minio import MinIO
 from tests.servers.mongodb import MongoDB
 from tests.servers.postgres import Postgres
 from tests.servers.process import listening, wait_until
+from tests.servers.sharing import Run
 
 
 def consumer(kafka, topic, **options):
@@ -195,3 +197,26 @@ def test_servers_end_with_a_run_that_is_killed(pytestconfig):
     assert run.returncode == -signal.SIGKILL
     shared, private = map(int, run.stdout.split())
     assert wait_until(lambda: not listening(shared) and not listening(private), "servers to end")
+
+
+WORKER = """
+import sys
+from pathlib import Path
+from tests.servers.loki import Loki
+from tests.servers.sharing import share
+print(share(Loki, Path(sys.argv[1])).port)
+"""
+
+
+def test_workers_share_one_server_that_outlives_them_but_not_the_run(pytestconfig):
+    with closing(Run()) as run:
+        command = [sys.executable, "-c", WORKER, run.directory]
+        workers = [
+            subprocess.Popen(command, cwd=pytestconfig.rootpath, stdout=subprocess.PIPE)
+            for _ in range(2)
+        ]
+        first, second = (int(worker.communicate()[0]) for worker in workers)
+        assert first == second
+        assert listening(first)
+    assert wait_until(lambda: not listening(first), "the server to end")
+    assert not run.directory.exists()

@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sqa_tail.simulator.faults import FaultRule
+from sqa_tail.simulator.faults import Fault, FaultRule
 from sqa_tail.simulator.registry import Registered, Registry
 from sqa_tail.simulator.sinks import to_json
 from sqa_tail.simulator.traffic import Simulator
@@ -31,6 +31,19 @@ class _Creation(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     name: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9_-]+(\.[a-z0-9_-]+)+\Z", max_length=253)]
     activate: bool = False
     created_by: str | None = None
+
+
+class _Regression(msgspec.Struct, forbid_unknown_fields=True):
+    rate: float
+    faults: tuple[str, ...] = tuple(Fault)
+    cdn: str | None = None
+    revision: str | None = None
+
+    def __post_init__(self) -> None:
+        self.rule()  # A ValueError raised while decoding becomes the reason for a 400.
+
+    def rule(self) -> FaultRule:
+        return FaultRule(self.rate, self.faults, self.cdn, self.revision)
 
 
 class Api:
@@ -148,7 +161,7 @@ class Api:
         return web.Response(status=204)
 
     async def _regress(self, request: web.Request) -> web.Response:
-        rule = await _body(request, FaultRule) if request.method == "PUT" else None
+        rule = (await _body(request, _Regression)).rule() if request.method == "PUT" else None
         self._simulator.regress(rule)
         return web.Response(status=204)
 

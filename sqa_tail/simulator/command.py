@@ -89,6 +89,8 @@ def port(text: str) -> int:
 async def _run(options: Namespace) -> None:
     if not options.backfill and options.live is None and options.api is None:
         raise ValueError("nothing to do: give --backfill, --live or --api")
+    if options.count is not None and options.live is None:
+        raise ValueError("--count needs --live; a backfill takes its count as --backfill N")
     profile = _profile(options)
     async with AsyncExitStack() as stack:
         stores = _stores(options, stack)

@@ -89,7 +89,7 @@ class Stores:
             try:
                 return await sink.write(writes)
             except Exception as error:
-                problem = f"cannot write to {type(sink).__name__}: {error or type(error).__name__}"
+                problem = f"cannot write to {type(sink).__name__}: {str(error) or repr(error)}"
                 if time.monotonic() >= give_up_at:
                     raise StoreError(problem) from error
                 _log.warning("%s; trying again", problem)

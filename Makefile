@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 
 ifeq ($(shell command -v uv),)
 CREATE_VENV = $(PYTHON) -m venv .venv
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check
 else
 CREATE_VENV = uv venv --quiet --allow-existing --python "$$(command -v $(PYTHON))" .venv
 INSTALL = uv pip install --quiet --python $(BIN)/python

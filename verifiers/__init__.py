@@ -1,0 +1,1 @@
+"""Events in, results out. Internal: public names are exported from `sqa_tail`."""

@@ -1,0 +1,165 @@
+"""What a source provides, and what the tail provides to it."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol
+
+from pydantic import PlainValidator, WithJsonSchema
+
+from verifiers.events import Event, EventReader, PassedOver, Rejection
+from verifiers.identity import RunScope
+from verifiers.times import NS, Clock, parse_duration, parse_time
+
+if TYPE_CHECKING:
+    from sqa_tail.sampling import Sampler
+    from sweep.store.cursors import Cursors
+
+
+class SourceError(Exception):
+    """The source cannot be read, and retrying will not help. The message names the cause."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a first start begins. Later starts resume from the checkpoint."""
+
+    kind: Literal["earliest", "latest", "ago", "at"]
+    ns: int = 0
+
+    def time_ns(self, now_ns: int) -> int:
+        return {"earliest": 0, "latest": now_ns, "ago": now_ns - self.ns, "at": self.ns}[self.kind]
+
+
+def _start(value: Any) -> Start:
+    if isinstance(value, Start):
+        return value
+    text = str(value)
+    if text.lower() in ("earliest", "latest"):
+        return Start("earliest" if text.lower() == "earliest" else "latest")
+    try:
+        if text[4:5] == "-":
+            return Start("at", parse_time(text))
+        return Start("ago", round(parse_duration(text) * NS))
+    except ValueError:
+        raise ValueError(
+            "write earliest, latest, a duration such as 15m, or a time such as 2026-01-31T09:00:00Z"
+        ) from None
+
+
+StartField = Annotated[Start, PlainValidator(_start), WithJsonSchema({"type": "string"})]
+
+
+class Delivery(NamedTuple):
+    """A sampled event or a rejection, which the checkpoint must not pass until it is stored."""
+
+    item: Event | Rejection
+    lane: Hashable  # what can be taken away from this process as a whole: a partition
+    offset: Any  # the source's own mark; the tail only hands it back
+
+
+class Intake(Protocol):
+    """The tail, as a source sees it."""
+
+    async def put(self, deliveries: Sequence[Delivery]) -> None:
+        """Hand over work. Waits while pending work is at its bound, which can be for hours.
+
+        The wait comes first, so a cancelled call has taken nothing. Hand over at most a thousand
+        at a time, since the bound may be overshot by one call.
+        """
+
+    def abandon(self, lane: Hashable) -> None:
+        """Drop the lane's pending work. None of it is reported as stored afterwards."""
+
+
+class Tally(Protocol):
+    """Where a source counts. The tail itself counts what is delivered to it."""
+
+    def seen(self, count: int) -> None:
+        """Records read or, in ClickHouse, counted; sampled or not."""
+
+    def passed_over(self, reason: PassedOver, count: int = 1) -> None: ...
+
+    def lost(self, reason: Literal["expired", "late"], count: int) -> None:
+        """Records that can never be read: gone from the log, or later than the overlap."""
+
+    def checkpointed(self, succeeded: bool) -> None: ...
+
+
+class NoTally:
+    def seen(self, count: int) -> None: ...
+
+    def passed_over(self, reason: PassedOver, count: int = 1) -> None: ...
+
+    def lost(self, reason: Literal["expired", "late"], count: int) -> None: ...
+
+    def checkpointed(self, succeeded: bool) -> None: ...
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    problem: str | None = None  # why it cannot read right now; makes the tail unready
+    wedged: bool = False  # only a restart will help; makes the tail unhealthy
+    lag_seconds: float = 0.0  # how far reading is behind the source's head; 0 when idle
+    lag_records: int | None = None
+
+
+@dataclass(frozen=True)
+class SourceContext:
+    scope: RunScope  # names the consumer group or the cursor
+    reader: EventReader
+    sampler: "Sampler"
+    clock: Clock
+
+
+class Window(NamedTuple):
+    """A finite read, by event time: `since_ns` is inclusive and `until_ns` exclusive."""
+
+    since_ns: int
+    until_ns: int
+    keys: frozenset[str] | None = None
+
+
+class Source(ABC):
+    """Built from its settings and a SourceContext. The constructor does not connect."""
+
+    @abstractmethod
+    async def follow(
+        self,
+        intake: Intake,
+        tally: Tally,
+        cursors: "Cursors",
+        stop: asyncio.Event,
+        *,
+        until_idle: bool,
+    ) -> None:
+        """Deliver from the checkpoint on, checkpointing as deliveries are stored.
+
+        Rides out outages by itself, and says so in `status`. Returns promptly once `stop` is set,
+        even from inside `intake.put`, or with `until_idle` once all that the source held has been
+        delivered. `stored` and checkpoints go on until `close`. Raises SourceError.
+        """
+
+    @abstractmethod
+    def stored(self, deliveries: Sequence[Delivery]) -> None:
+        """These are in the result store, so the checkpoint may pass them. Any order."""
+
+    @abstractmethod
+    def status(self) -> SourceStatus:
+        """Cheap, and safe to call at any time."""
+
+    @abstractmethod
+    def scan(self, window: Window) -> AsyncGenerator[Sequence[Event | Rejection], None]:
+        """Every event in the window, unsampled, in batches, in constant memory.
+
+        Joins no group and moves no checkpoint. Raises SourceError rather than end early.
+        """
+
+    @abstractmethod
+    async def recent(self, count: int) -> list[Event | Rejection]:
+        """Up to `count` of the newest records, for preflight. Raises SourceError."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Write a last checkpoint if following, and let go. Bounded in time; never raises."""

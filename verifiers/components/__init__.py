@@ -1,0 +1,1 @@
+"""One module per kind of component, behind the interface in `base`."""

@@ -1,0 +1,217 @@
+"""Finds a contract, validates it and compiles it. Every refusal names the file and the line."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from importlib.metadata import entry_points
+from pathlib import Path as FilePath
+
+from verifiers.components.registry import installed_lookups
+from verifiers.contract.lookups import BUILT_IN, Lookup
+from verifiers.contract.model import Claim, Contract, Observer, Rate
+from verifiers.contract.spec import ClaimSpec, ContractSpec, Status
+from verifiers.expressions.absence import EVENT_VARIABLES
+from verifiers.expressions.program import Expression, ExpressionError, Scope
+from verifiers.expressions.syntax import Path, Use
+from verifiers.yamlfile import ConfigError, Document, Location, read_document, suggest
+
+_RESERVED = EVENT_VARIABLES | {"item", "run", "true", "false", "null", "in"}
+
+
+def find_contract(reference: str, base: FilePath = FilePath()) -> FilePath:
+    """`reference` is a path, relative to `base`, or the name of an installed contract."""
+    path = base / reference
+    if path.is_file():
+        return path
+    installed = entry_points(group="sqa_tail.contracts")
+    if reference in installed.names:
+        return FilePath(str(installed[reference].load()))
+    names = ", ".join(sorted(installed.names)) or "none"
+    raise ConfigError(f"no contract file {path}, and none installed by that name (there: {names})")
+
+
+def load_contract(reference: str | FilePath, base: FilePath = FilePath()) -> Contract:
+    return compile_contract(read_document(find_contract(str(reference), base)))
+
+
+def compile_contract(document: Document) -> Contract:
+    return _Compiler(document).contract()
+
+
+class _Compiler:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.spec = document.parse(ContractSpec)
+        self.observers: dict[str, Observer] = {}
+        self.expressions: list[Expression] = []
+
+    def contract(self) -> Contract:
+        spec = self.spec
+        for name in spec.observe:
+            self.observers[name] = self._observer(name)
+        scopes = Scope(()), Scope(self.observers), Scope((), from_event=["run"])
+        of_event, of_all, of_run = scopes
+        claims = [self._claim(n, claim, of_event, of_all) for n, claim in enumerate(spec.claims)]
+        retired = (Status.SUPERSEDED, Status.RETRACTED)
+        self._check_redact()
+        return Contract(
+            spec=spec,
+            document=self.document,
+            digest=hashlib.sha256(json.dumps(self.document.data).encode()).hexdigest()[:16],
+            where=self._optional(of_event, spec.event.where, ("event", "where")),
+            observers={
+                name: replace(observer, reads=frozenset(self._reads(observer)))
+                for name, observer in self.observers.items()
+            },
+            claims=tuple(claim for claim in claims if claim.spec.status not in retired),
+            rates={
+                name: Rate(
+                    self._compile(of_run, rate.count, ("scorecard", "rates", name, "count")),
+                    self._compile(of_run, rate.of, ("scorecard", "rates", name, "of")),
+                )
+                for name, rate in spec.scorecard.rates.items()
+            },
+            breakdowns={
+                name: self._compile(of_run, source, ("scorecard", "breakdowns", name), False)
+                for name, source in spec.scorecard.breakdowns.items()
+            },
+        )
+
+    def _compile(self, scope: Scope, source: str, at: Location, boolean: bool = True) -> Expression:
+        try:
+            expression = scope.compile(source, boolean=boolean)
+        except ExpressionError as error:
+            raise self.document.error(at, str(error)) from None
+        for read in expression.syntax.reads:
+            if (observer := self.observers.get(str(read.path[0]))) is not None:
+                self._check_read(observer, read.path[1:], read.use, at)
+        self.expressions.append(expression)
+        return expression
+
+    def _optional(
+        self, scope: Scope, source: str | None, at: Location, boolean: bool = True
+    ) -> Expression | None:
+        return None if source is None else self._compile(scope, source, at, boolean)
+
+    def _check_read(self, observer: Observer, path: Path, use: Use, at: Location) -> None:
+        """Refuse reads that no store could satisfy: they would be blamed on the SUT."""
+        name, lookup = observer.name, observer.lookup
+        if observer.each or lookup.gives_list:
+            if path and isinstance(path[0], str):
+                advice = f"write {name}[0].{path[0]} or {name}.all(x, ...), or look up just `one`"
+                raise self.document.error(at, f"`{name}` is a list: {advice}")
+            if not path and use is Use.GUARD:
+                advice = f"write size({name}) > 0, or look up just `one`"
+                raise self.document.error(at, f"`{name}` is a list, which is never null: {advice}")
+        inner = _within_answer(observer, path)
+        known = lookup.answer_fields
+        if known and inner and isinstance(inner[0], str) and inner[0] not in known:
+            message = f"the lookup `{name}` gives no field `{inner[0]}`"
+            raise self.document.error(at, message + suggest(inner[0], set(known)))
+
+    def _observer(self, name: str) -> Observer:
+        at: Location = ("observe", name)
+        if name in _RESERVED or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise self.document.error(at, "expressions cannot use this name; choose a plain word")
+        lookup = self.document.parse(self._lookup_class(name), at)
+        each = self._optional(Scope(self.observers), lookup.each, (*at, "each"), False)
+        if each is None:
+            scope = Scope(self.observers)
+        elif each.variables <= EVENT_VARIABLES:
+            scope = Scope(self.observers, from_event=["item"])
+        else:
+            scope = Scope([*self.observers, "item"])
+        arguments = tuple(
+            self._compile(scope, argument.source, (*at, *argument.location), False)
+            for argument in lookup.arguments
+        )
+        read = {variable for part in (each, *arguments) if part for variable in part.variables}
+        needs = tuple(earlier for earlier in self.observers if earlier in read)
+        return Observer(name, lookup, arguments, each, needs, frozenset())
+
+    def _lookup_class(self, name: str) -> type[Lookup]:
+        keys = self.spec.observe[name].keys()
+        markers: list[str] = []
+        for kind in _lookup_classes():
+            if keys & set(kind.markers):
+                return kind
+            markers += kind.markers
+        for key in keys:
+            if (advice := suggest(key, markers)).endswith("?"):
+                raise self.document.error(("observe", name, key), f"unknown key{advice}")
+        message = f"a lookup needs one of {', '.join(dict.fromkeys(markers))}"
+        raise self.document.error(("observe", name), message)
+
+    def _claim(self, index: int, spec: ClaimSpec, of_event: Scope, of_all: Scope) -> Claim:
+        at: Location = ("claims", index)
+        for number, earlier in enumerate(self.spec.claims[:index]):
+            if earlier.id == spec.id:
+                line = self.document.lines["claims", number]
+                message = f"`{spec.id}` is also the id of the claim on line {line}; rename one"
+                raise self.document.error((*at, "id"), message)
+        expect = tuple(
+            self._compile(of_all, source, (*at, "expect", number))
+            for number, source in enumerate(spec.expect)
+        )
+        unless = self._optional(of_all, spec.unless, (*at, "unless"))
+        landed = self._optional(of_all, spec.landed, (*at, "landed"), False)
+        deadline = next(t for t in (spec.after, spec.within, self.spec.within) if t is not None)
+        if spec.holds_until is not None and spec.holds_until < deadline:
+            raise self.document.error((*at, "holds_until"), "must not be before the deadline")
+        return Claim(
+            id=spec.id,
+            spec=spec,
+            expect=expect,
+            when=self._optional(of_event, spec.when, (*at, "when")),
+            unless=unless,
+            landed=landed,
+            deadline=deadline,
+            needs=self._closure([*expect, landed]),
+            unless_needs=self._closure([unless]),
+        )
+
+    def _closure(self, expressions: Iterable[Expression | None]) -> tuple[str, ...]:
+        needed = {name for part in expressions if part for name in part.variables}
+        for name, observer in reversed(self.observers.items()):
+            if name in needed:
+                needed.update(observer.needs)
+        return tuple(name for name in self.observers if name in needed)
+
+    def _reads(self, observer: Observer) -> Iterator[Path]:
+        for expression in self.expressions:
+            for read in expression.syntax.reads:
+                if read.path[0] == observer.name:
+                    inner = _within_answer(observer, read.path[1:])
+                    if inner or (inner is not None and read.use in (Use.WHOLE, Use.EQUAL)):
+                        yield inner
+
+    def _check_redact(self) -> None:
+        event = self.spec.event
+        stored = [*event.key, event.time, *event.identity, *event.dimensions, *event.watch]
+        stored += [event.revision] if event.revision else []
+        roots = {"event", "meta", *self.observers}
+        for index, path in enumerate(self.spec.redact):
+            root, _, rest = path.partition(".")
+            if root not in roots:
+                message = f"must start with `event` or an observation{suggest(root, roots)}"
+                raise self.document.error(("redact", index), message)
+            for field in stored if root == "event" else ():
+                if not rest or f"{field}.".startswith(f"{rest}.") or rest.startswith(f"{field}."):
+                    message = f"`{field}` identifies or labels runs, so it is always stored"
+                    raise self.document.error(("redact", index), message)
+
+
+def _within_answer(observer: Observer, path: Path) -> Path | None:
+    """The part of a path that lies inside one document, row or object. None for `each`'s item."""
+    if observer.each:
+        if path[1:2] == ("item",):
+            return None
+        path = path[2:]
+    return path[1:] if observer.lookup.gives_list else path
+
+
+def _lookup_classes() -> Iterator[type[Lookup]]:
+    yield from BUILT_IN
+    yield from installed_lookups()

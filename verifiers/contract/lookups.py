@@ -1,0 +1,248 @@
+"""The closed vocabulary of lookups. Their fields tell their kind."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from verifiers.times import Duration
+from verifiers.values import Value
+from verifiers.yamlfile import Location, Model, OneOrMore, suggest
+
+Operator = Literal["eq", "in", "gt", "gte", "lt", "lte"]
+_OPERATORS = ("in", "gt", "gte", "lt", "lte")
+EXCERPT = 512
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One CEL expression of a lookup. Its value for an event is bound, never spliced in."""
+
+    name: str  # the matched field, or the lookup's own key, such as `path`
+    source: str
+    location: Location
+    operator: Operator = "eq"
+
+    @cached_property
+    def label(self) -> str:
+        return self.name if self.operator == "eq" else f"{self.name} {self.operator}"
+
+
+class Lookup(Model):
+    """Base of every lookup. Public: a component kind with fields of its own subclasses it."""
+
+    # A lookup that has one of these keys is of this class.
+    markers: ClassVar[tuple[str, ...]] = ()
+
+    component: str = Field(alias="from", description="A component's name in the settings file.")
+    each: str | None = Field(None, description="CEL giving a list; repeats with `item` bound.")
+    retention: Duration | None = Field(None, description="Past this age, absence proves nothing.")
+
+    @cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        """The expressions to evaluate for each event. A query's `args` are in this order."""
+        return ()
+
+    @property
+    def gives_list(self) -> bool:
+        return False
+
+    @property
+    def answer_fields(self) -> tuple[str, ...]:
+        """The fields of an answer, where they are fixed, so that a misspelt one is refused."""
+        return ()
+
+    def is_absent(self, value: Value) -> bool:
+        return value is None or value == []
+
+    def storable(self, value: Value) -> tuple[Value, tuple[str, ...]]:
+        """What is kept of an answer, and which of its fields were cut short."""
+        return value, ()
+
+
+def _conditions(value: Any) -> Any:
+    if value is None:
+        raise ValueError("a null value is never sent as a query; test for null in a claim instead")
+    if isinstance(value, list):
+        raise ValueError("to match any of several values, write {in: \"['a', 'b']\"}")
+    if not isinstance(value, dict):
+        return {"eq": value}
+    if not value:
+        raise ValueError(f"give a value, or one of {', '.join(_OPERATORS)}")
+    for name in value:
+        if name not in _OPERATORS:
+            raise ValueError(f"unknown operator `{name}`{suggest(name.lstrip('$'), _OPERATORS)}")
+    if isinstance(listed := value.get("in"), list) and all(isinstance(x, str) for x in listed):
+        return value | {"in": f"[{', '.join(listed)}]"}
+    return value
+
+
+def _sort_key(value: Any) -> Any:
+    if isinstance(value, str):
+        return value, "asc"
+    if isinstance(value, dict) and len(value) == 1:
+        ((name, direction),) = value.items()
+        if str(direction).lower() in ("asc", "desc"):
+            return name, direction.lower()
+    raise ValueError("write each as `field: asc` or `field: desc`")
+
+
+_Conditions = Annotated[dict[Operator, str], BeforeValidator(_conditions)]
+_SortKey = Annotated[tuple[str, Literal["asc", "desc"]], BeforeValidator(_sort_key)]
+
+
+class MatchLookup(Lookup):
+    match: dict[str, _Conditions] = Field(min_length=1, description="Field to CEL, or operators.")
+    fields: Annotated[tuple[str, ...], OneOrMore] = Field((), description="Read only these.")
+    sort: Annotated[tuple[_SortKey, ...], OneOrMore] = ()
+    limit: int | None = Field(None, ge=1, description="Per event. Needs `sort`.")
+    one: bool = Field(False, description="Give one match or null, not a list.")
+
+    @model_validator(mode="after")
+    def _limit_needs_sort(self) -> Self:
+        if self.limit is not None and not self.sort:
+            raise ValueError("`limit` needs a `sort`, or which rows are kept would be chance")
+        return self
+
+    @cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        return tuple(
+            Argument(name, source, ("match", name), operator)
+            for name, conditions in self.match.items()
+            for operator, source in conditions.items()
+        )
+
+    @property
+    def gives_list(self) -> bool:
+        return not self.one
+
+    @property
+    def answer_fields(self) -> tuple[str, ...]:
+        return tuple(name for field in self.fields for name in (field, field.split(".")[0]))
+
+
+class DocumentLookup(MatchLookup):
+    markers = ("collection",)
+
+    collection: str = Field(min_length=1)
+    cast: dict[str, Literal["objectid", "uuid", "int", "string"]] = {}
+
+    @model_validator(mode="after")
+    def _names_are_fields(self) -> Self:
+        for name in self.cast:
+            if name not in self.match:
+                raise ValueError(f"`cast` names `{name}`, which is not in `match`")
+        for name in (*self.match, *self.fields, *(name for name, _ in self.sort)):
+            if any(not part or part.startswith("$") for part in name.split(".")):
+                raise ValueError(f"`{name}` is not a field's name")
+        return self
+
+
+class TableLookup(MatchLookup):
+    markers = ("table",)
+
+    table: str = Field(min_length=1, description="`table` or `database.table`.")
+    final: bool = Field(False, description="ClickHouse: read with FINAL.")
+
+
+class ObjectLookup(Lookup):
+    markers = ("key", "prefix")
+
+    key: str | None = Field(None, description="CEL giving one object's key.")
+    prefix: str | None = Field(None, description="CEL giving a prefix to list.")
+    read: Literal["bytes", "text", "json"] | None = None
+    gzip: bool = False
+
+    @model_validator(mode="after")
+    def _key_or_prefix(self) -> Self:
+        if (self.key is None) == (self.prefix is None):
+            raise ValueError("give either `key` or `prefix`")
+        if self.read and self.prefix is not None:
+            raise ValueError("`read` needs a `key`; to read listed objects, use `each`")
+        if self.gzip and not self.read:
+            raise ValueError("`gzip` needs `read: bytes`, `text` or `json`")
+        return self
+
+    @cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        name = "prefix" if self.key is None else "key"
+        return (Argument(name, getattr(self, name), (name,)),)
+
+    @property
+    def gives_list(self) -> bool:
+        return self.prefix is not None
+
+    @property
+    def answer_fields(self) -> tuple[str, ...]:
+        always = ("key", "size", "etag", "modified", "content_type")
+        return (*always, "sha256", "content") if self.read else always
+
+    def storable(self, value: Value) -> tuple[Value, tuple[str, ...]]:
+        content = value.get("content") if isinstance(value, dict) else None
+        if isinstance(content, bytes):
+            return value | {"content": content[: EXCERPT // 2].hex()}, ("content",)
+        text = content if isinstance(content, str) else repr(content)
+        if len(text) <= EXCERPT:
+            return value, ()
+        # Parsed JSON is dropped whole: as text, its redacted fields could not be found.
+        return value | {"content": text[:EXCERPT] if text is content else "…"}, ("content",)
+
+
+class Window(Model):
+    before: Duration = 600.0
+    after: Duration = 600.0
+
+
+class LogLookup(Lookup):
+    markers = ("selector",)
+
+    selector: str = Field(description='A stream selector, such as {app="shop"}.')
+    contains: str = Field(description="CEL giving a whole token that a line must hold.")
+    window: Window = Window()
+
+    @model_validator(mode="after")
+    def _only_a_selector(self) -> Self:
+        matcher = r'\s*\w+\s*(?:=~|!~|!=|=)\s*(?:"(?:[^"\\]|\\.)*"|`[^`]*`)\s*'
+        if not re.fullmatch(rf"\s*\{{{matcher}(?:,{matcher})*\}}\s*", self.selector):
+            raise ValueError("""`selector` is a stream selector alone, such as '{app="shop"}'""")
+        return self
+
+    @cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        return (Argument("contains", self.contains, ("contains",)),)
+
+    @property
+    def gives_list(self) -> bool:
+        return True
+
+    @property
+    def answer_fields(self) -> tuple[str, ...]:
+        return ("time", "line", "labels", "json")
+
+
+class HttpLookup(Lookup):
+    markers = ("path",)
+
+    path: str = Field(description="CEL giving the path to GET, below the component's URL.")
+
+    @cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        return (Argument("path", self.path, ("path",)),)
+
+    @property
+    def answer_fields(self) -> tuple[str, ...]:
+        return ("status", "headers", "json")
+
+    def is_absent(self, value: Value) -> bool:
+        return value is None or value["status"] in (404, 410)
+
+
+BUILT_IN: tuple[type[Lookup], ...] = (
+    DocumentLookup,
+    TableLookup,
+    ObjectLookup,
+    LogLookup,
+    HttpLookup,
+)

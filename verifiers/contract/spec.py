@@ -1,0 +1,165 @@
+"""The contract file, as written."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from verifiers.times import Duration
+from verifiers.yamlfile import FormatOne, Model, OneOrMore
+
+LONGEST_DEADLINE = 3600.0
+
+
+class _AnyCase(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((member for member in cls if member.lower() == str(value).lower()), None)
+
+
+class Strength(_AnyCase):
+    MUST = "MUST"
+    SHOULD = "SHOULD"
+    MAY = "MAY"
+
+
+class Status(_AnyCase):
+    HYPOTHESIZED = "Hypothesized"
+    COMMITTED = "Committed"
+    VERIFIED = "Verified"
+    BROKEN = "Broken"
+    SUPERSEDED = "Superseded"
+    RETRACTED = "Retracted"
+
+
+class Method(_AnyCase):
+    INSPECTION = "Inspection"
+    ANALYSIS = "Analysis"
+    DEMONSTRATION = "Demonstration"
+    TEST = "Test"
+    JUDGE = "Judge"
+    FIELD = "Field"
+
+
+def _deadline(seconds: float) -> float:
+    if seconds > LONGEST_DEADLINE:
+        raise ValueError(
+            "a deadline beyond 1h would pin the checkpoint; "
+            "verify slower promises with a scheduled `sqa-tail sweep` over older events"
+        )
+    return seconds
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", text):
+        raise ValueError("use up to 63 letters, digits, `-`, `_` and `.`")
+    return text
+
+
+def _path(text: str) -> str:
+    if not all(text.split(".")) or "[" in text:
+        raise ValueError("write a dotted path, such as order.id or Records.0.key")
+    return text
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("not a time zone; write one like UTC or Europe/Berlin") from None
+    return name
+
+
+def _percent(value: Any) -> Any:
+    return value.removesuffix("%").strip() if isinstance(value, str) else value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Deadline = Annotated[Duration, AfterValidator(_deadline)]
+DottedPath = Annotated[str, AfterValidator(_path)]
+Paths = Annotated[tuple[DottedPath, ...], OneOrMore]
+
+
+class ClientSpec(Model):
+    kind: Literal["user", "agent", "system"]
+    name: str
+
+
+class EventSpec(Model):
+    key: Paths = Field(min_length=1, description="What is sampled; a list for a composite.")
+    time: DottedPath = Field(description="Deadlines count from here.")
+    where: str | None = Field(None, description="CEL; other events are passed over.")
+    identity: Paths = Field((), description="What tells two events with one key and time apart.")
+    time_precision: Duration = Field(0.001, gt=0)
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    revision: DottedPath | None = Field(None, description="The SUT's revision.")
+    dimensions: Paths = Field((), description="For breakdowns.")
+    watch: Paths = Field((), description="A never-seen value raises a warning.")
+
+
+class AlertSpec(Model):
+    objective: Annotated[float | None, BeforeValidator(_percent)] = None
+    min_keys: int | None = Field(None, ge=1)
+    owner: str | None = None
+    runbook: str | None = None
+
+    @model_validator(mode="after")
+    def _objective_leaves_a_budget(self) -> Self:
+        if self.objective is not None and self.objective >= 100:
+            raise ValueError("an objective of 100 leaves no budget to burn; write 99.99 or less")
+        if self.objective is not None and self.objective <= 1:
+            raise ValueError("an objective is a percentage, such as 99.9")
+        return self
+
+
+class ClaimSpec(Model):
+    id: Name
+    text: str = Field(min_length=1, description="One falsifiable sentence.")
+    strength: Strength = Strength.MUST
+    falsifier: str = Field("", description="The observable event that refutes the claim.")
+    expect: Annotated[tuple[str, ...], OneOrMore] = Field(min_length=1)
+    status: Status = Status.COMMITTED
+    method: Method = Method.FIELD
+    when: str | None = Field(None, description="CEL over the event; false leaves the claim out.")
+    unless: str | None = Field(None, description="CEL; true excuses a falsified claim.")
+    within: Deadline | None = None
+    after: Deadline | None = None
+    holds_until: Deadline | None = None
+    landed: str | None = Field(None, description="CEL giving when the effect landed.")
+    alert: AlertSpec = AlertSpec()
+
+    @model_validator(mode="after")
+    def _one_deadline(self) -> Self:
+        if self.within is not None and self.after is not None:
+            raise ValueError("give `within` or `after`, not both")
+        return self
+
+
+class RateSpec(Model):
+    count: str = Field(description="CEL over `event` and `run`: the numerator.")
+    of: str = Field("true", description="CEL over `event` and `run`: the denominator.")
+    label: str | None = None
+    tier: int | None = Field(None, ge=1)
+
+
+class ScorecardSpec(Model):
+    rates: dict[Name, RateSpec] = {}
+    breakdowns: dict[Name, str] = {}
+
+
+class ContractSpec(Model):
+    format: FormatOne = 1
+    sut: Name
+    scenario: Name
+    version: str = "0"
+    client: ClientSpec | None = None
+    event: EventSpec
+    within: Deadline = Field(60.0, description="The default deadline.")
+    alert: AlertSpec = AlertSpec()
+    redact: Paths = Field((), description="Judged, never stored.")
+    # Validated one by one when loading, once each lookup's kind is known.
+    observe: dict[str, dict[str, Any]] = {}
+    claims: tuple[ClaimSpec, ...] = Field(min_length=1)
+    scorecard: ScorecardSpec = ScorecardSpec()

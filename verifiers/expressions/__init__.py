@@ -1,0 +1,1 @@
+"""CEL expressions: compiling them, knowing what they read, and evaluating them safely."""

@@ -1,0 +1,153 @@
+"""Finds the paths that a compiled expression reads, from its syntax tree.
+
+The CEL library hands the tree over only as a serialized `cel.expr.CheckedExpr`, and ships no
+Python classes for it, so it is read by field number. Those numbers are fixed by the CEL spec.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from google.protobuf import any_pb2, empty_pb2, unknown_fields
+
+
+class Step(Enum):
+    EACH = auto()  # every element, or one chosen at run time
+
+
+EACH = Step.EACH
+Path = tuple[str | int | Step, ...]  # a variable's name, then fields and indexes
+
+
+class Use(Enum):
+    GUARD = auto()  # has(), `.?` or a comparison with null: absence is expected
+    SIZE = auto()  # counted or iterated, so the elements' content is read by other paths
+    EQUAL = auto()  # needed whole, and null is an ordinary value
+    WHOLE = auto()  # needed whole, and null is an error
+
+
+@dataclass(frozen=True)
+class Read:
+    path: Path
+    use: Use
+
+
+@dataclass(frozen=True)
+class Syntax:
+    reads: tuple[Read, ...]
+    plain_path: Path | None  # set when the expression is nothing but a path
+    all_over: Path | None  # set when the expression is `PATH.all(...)`
+
+
+def format_path(path: Path) -> str:
+    parts = (
+        "[*]" if step is EACH else f"[{step}]" if isinstance(step, int) else f".{step}"
+        for step in path
+    )
+    return "".join(parts).removeprefix(".")
+
+
+_Message = dict[int, list[Any]]
+_CONSTANT, _IDENT, _SELECT, _CALL, _LIST, _STRUCT, _LOOP = 3, 4, 5, 6, 7, 8, 9
+_NULL, _BOOL, _INT, _STRING = 1, 2, 3, 6
+
+
+def _message(data: bytes) -> _Message:
+    fields: _Message = {}
+    for item in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data)):
+        fields.setdefault(item.field_number, []).append(item.data)
+    return fields
+
+
+def _part(data: bytes, number: int) -> _Message:
+    found = _message(data).get(number)
+    return _message(found[0]) if found else {}
+
+
+def _index(data: bytes) -> str | int | Step:
+    constant = _part(data, _CONSTANT)
+    if _STRING in constant:
+        return str(constant[_STRING][0].decode())
+    return int(constant[_INT][0]) if _INT in constant else EACH
+
+
+def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
+    root = _message(any_pb2.Any.FromString(serialized).value)[4][0]
+    walker = _Walker()
+    scope: dict[str, Path | None] = {name: (name,) for name in variables}
+    path = walker.follow(root, scope)
+    plain = path if path and not walker.reads and EACH not in path else None
+    if path:
+        walker.reads.append(Read(path, Use.WHOLE))
+    all_over = None
+    if (loop := _part(root, _LOOP)) and _part(loop[4][0], _CONSTANT).get(_BOOL) == [1]:
+        ranged = _Walker()
+        over = ranged.follow(loop[2][0], scope)
+        all_over = over if over and not ranged.reads and EACH not in over else None
+    return Syntax(tuple(dict.fromkeys(walker.reads)), plain, all_over)
+
+
+@dataclass
+class _Walker:
+    reads: list[Read] = field(default_factory=list)
+
+    def use(self, data: bytes, scope: dict[str, Path | None], use: Use = Use.WHOLE) -> None:
+        if path := self.follow(data, scope):
+            self.reads.append(Read(path, use))
+
+    def follow(self, data: bytes, scope: dict[str, Path | None]) -> Path | None:
+        """The path that this node stands for, if any. The caller records how it is used."""
+        if ident := _part(data, _IDENT):
+            return scope.get(ident[1][0].decode())
+        if select := _part(data, _SELECT):
+            base = self.follow(select[1][0], scope)
+            path = base and (*base, select[2][0].decode())
+            if path and 3 in select:
+                self.reads.append(Read(path, Use.GUARD))
+                return None
+            return path
+        if call := _part(data, _CALL):
+            return self._call(call[2][0].decode(), call.get(1, []) + call.get(3, []), scope)
+        if loop := _part(data, _LOOP):
+            return self._loop(loop, scope)
+        for element in _part(data, _LIST).get(1, []):
+            self.use(element, scope, Use.EQUAL)
+        for entry in map(_message, _part(data, _STRUCT).get(2, [])):
+            for node in entry.get(3, []) + entry.get(4, []):
+                self.use(node, scope, Use.EQUAL)
+        return None
+
+    def _call(self, name: str, args: list[bytes], scope: dict[str, Path | None]) -> Path | None:
+        if name in ("_[_]", "_[?_]", "_?._"):
+            base = self.follow(args[0], scope)
+            self.use(args[1], scope)
+            path = base and (*base, _index(args[1]))
+            if path and name != "_[_]":
+                self.reads += [Read(path, Use.GUARD), Read(path, Use.EQUAL)]
+                return None
+            return path
+        use = Use.SIZE if name == "size" else Use.WHOLE
+        if name in ("_==_", "_!=_"):
+            use = Use.GUARD if any(_NULL in _part(arg, _CONSTANT) for arg in args) else Use.EQUAL
+        for position, arg in enumerate(args):
+            self.use(arg, scope, Use.EQUAL if (name, position) == ("@in", 0) else use)
+        return None
+
+    def _loop(self, loop: _Message, scope: dict[str, Path | None]) -> Path | None:
+        over = self.follow(loop[2][0], scope)
+        if over:
+            self.reads.append(Read(over, Use.SIZE))
+        self.use(loop[4][0], scope)
+        variable = loop[1][0].decode()
+        inner = scope | {variable: over and (*over, EACH), loop[3][0].decode(): None}
+        for number in (5, 6, 7):
+            self.use(loop[number][0], inner)
+        return over if _is_filter(loop[6][0], variable) else None
+
+
+def _is_filter(step: bytes, variable: str) -> bool:
+    """Whether a loop's step is `condition ? result + [variable] : result`."""
+    branches = _part(step, _CALL).get(3, [])
+    added = _part(branches[1], _CALL).get(3, []) if len(branches) == 3 else []
+    elements = _part(added[1], _LIST).get(1, []) if len(added) == 2 else []
+    return len(elements) == 1 and _part(elements[0], _IDENT).get(1) == [variable.encode()]

@@ -1,0 +1,27 @@
+"""Keeps credentials out of any text that leaves the process."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+_USERINFO = re.compile(r"(?<=://)([^/\s:@]*):(\S*)@")
+_PARAMETER = re.compile(
+    r"(?i)\b([\w-]*(?:password|secret|token|api_?key|signature|credential)=)([^&\s'\"]+)"
+)
+# Hiding a shorter secret would mangle ordinary words, and give it away by doing so.
+_SHORTEST = 4
+
+
+def secrets_in(url: str) -> list[str]:
+    found = [match[2] for pattern in (_USERINFO, _PARAMETER) for match in pattern.finditer(url)]
+    return [secret for secret in found if secret]
+
+
+def scrub(text: str, secrets: Iterable[str] = ()) -> str:
+    """Hide the passwords and tokens of any URL in `text`, and the given secrets anywhere."""
+    text = _PARAMETER.sub(r"\1***", _USERINFO.sub(r"\1:***@", text))
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST:
+            for spelling in (secret, unquote(secret), quote(secret, safe="")):
+                text = text.replace(spelling, "***")
+    return text

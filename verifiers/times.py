@@ -1,0 +1,119 @@
+"""Instants and durations, as people and feeds write them.
+
+Clocks and durations are float seconds. An event's own time is integer nanoseconds, because it is
+part of the event's identity.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Annotated
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from pydantic import BeforeValidator, WithJsonSchema
+
+# Epoch seconds. Waiting is left to the event loop, so tests swap the loop along with the clock.
+Clock = Callable[[], float]
+
+NS = 1_000_000_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_PART = r"(\d+(?:\.\d+)?) ?(ms|us|ns|[wdhms]) ?"
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_ISO = re.compile(
+    r"(\d{4}-\d\d-\d\d(?:[Tt ]\d\d:\d\d(?::\d\d)?)?)(?:(?<=:\d\d:\d\d)[.,](\d+))?"
+    r" ?([Zz]|UTC|(?<!-\d\d)[+-]\d\d(?::?\d\d)?)?"
+)
+
+
+def parse_duration(text: object) -> float:
+    """Seconds in `90s`, `1m30s` or `7d`. A bare number is refused: its unit would be a guess."""
+    written = str(text).strip()
+    if written == "0":
+        return 0.0
+    if _NUMBER.fullmatch(written) and written[0] != "-":
+        raise ValueError(f"{written} has no unit: write {written}s, {written}m or {written}h")
+    if not re.fullmatch(f"(?:{_PART})+", written):
+        raise ValueError(f"{written!r} is not a duration: write one like 500ms, 90s, 1m30s or 7d")
+    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, written))
+
+
+def _duration_field(value: object) -> float:
+    # Files give text; a number comes from Python code, where it means seconds.
+    return float(value) if isinstance(value, int | float) else parse_duration(value)
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(_duration_field),
+    WithJsonSchema({"type": "string", "examples": ["90s", "1m30s", "7d"]}),
+]
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{round(seconds * 1000)}ms" if seconds > 0 else "0s"
+    if seconds < 60:
+        return f"{round(seconds, 1):g}s"
+    parts, rest = [], round(seconds)
+    for unit in "dhms":
+        amount, rest = divmod(rest, int(_UNITS[unit]))
+        if amount:
+            parts.append(f"{amount}{unit}")
+    return "".join(parts)
+
+
+def datetime_ns(moment: datetime, zone: tzinfo = UTC) -> int:
+    since = (moment if moment.tzinfo else moment.replace(tzinfo=zone)) - EPOCH
+    return (since.days * 86400 + since.seconds) * NS + since.microseconds * 1000
+
+
+def to_datetime(ns: int) -> datetime:
+    return EPOCH + timedelta(microseconds=ns // 1000)
+
+
+def format_time(ns: int) -> str:
+    """RFC 3339 in UTC, with as many decimals as it needs."""
+    seconds, nanos = divmod(ns, NS)
+    whole = (EPOCH + timedelta(seconds=seconds)).isoformat()[:-6]
+    if not nanos:
+        return f"{whole}Z"
+    digits = f"{nanos:09d}".removesuffix("000").removesuffix("000")
+    return f"{whole}.{digits}Z"
+
+
+def parse_time(value: object, zone: tzinfo = UTC) -> int:
+    """Nanoseconds for a timestamp, ISO 8601 text, or an epoch in s, ms, µs or ns."""
+    if isinstance(value, Timestamp):
+        return value.seconds * NS + value.nanos
+    if isinstance(value, str):
+        if found := _ISO.fullmatch(value):
+            return _from_iso(found, zone)
+        if len(value) < 40 and _NUMBER.fullmatch(value):
+            return _from_epoch(Decimal(value))
+    elif type(value) is int:
+        return _from_epoch(value)
+    elif isinstance(value, float) and math.isfinite(value):
+        return _from_epoch(Decimal(repr(value)))
+    elif isinstance(value, datetime):
+        return datetime_ns(value, zone)
+    raise ValueError("not an ISO 8601 time or an epoch number")
+
+
+def _from_iso(found: re.Match[str], zone: tzinfo) -> int:
+    whole, fraction, offset = found.groups("")
+    if len(whole) == 10:
+        whole += "T00:00"
+    moment = datetime.fromisoformat(whole + ("Z" if offset in ("z", "UTC") else offset))
+    return datetime_ns(moment, zone) + int(fraction[:9].ljust(9, "0"))
+
+
+def _from_epoch(number: int | Decimal) -> int:
+    # The units cannot be confused between 1973 and 5138.
+    for below, scale in ((10**11, NS), (10**14, 10**6), (10**17, 1000)):
+        if abs(number) < below:
+            return int(number * scale)
+    return int(number)

@@ -1,0 +1,1 @@
+"""Bytes in, events out: what every source that carries raw records shares."""

@@ -1,0 +1,1 @@
+"""The result store: ClickHouse, on a server or embedded."""

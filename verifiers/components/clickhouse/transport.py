@@ -1,0 +1,66 @@
+"""ClickHouse over HTTP."""
+
+import math
+import re
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import certifi
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import OperationalError
+from clickhouse_connect.driver.httputil import get_pool_manager_options
+from urllib3 import BaseHTTPResponse, PoolManager
+
+from verifiers.components.base import Tls, WrongQuestionError
+
+_EXCEPTION = re.compile(rb"\s*(?:__exception__|Code: \d+\. DB::)")
+
+
+class _Pool(PoolManager):
+    """The client takes any 200 for an acknowledged write, even one whose body is an exception."""
+
+    def urlopen(  # type: ignore[override]
+        self, method: str, url: str, redirect: bool = True, **options: Any
+    ) -> BaseHTTPResponse:
+        response = super().urlopen(method, url, redirect, **options)
+        read = options.get("preload_content", True)
+        if response.status == 200 and read and _EXCEPTION.match(response.data):
+            raise OperationalError(response.data[:2000].decode(errors="replace"))
+        return response
+
+
+def open_client(url: str, tls: Tls | None, timeout: float, concurrency: int) -> Client:
+    parts = urlsplit(url)
+    options = get_pool_manager_options(maxsize=concurrency)
+    if parts.scheme == "https":
+        tls = tls or Tls.model_validate({})
+        try:
+            options["ssl_context"] = context = tls.context()
+        except OSError as error:
+            raise WrongQuestionError(f"the files under `tls` cannot be used: {error}") from None
+        if not tls.ca:
+            context.load_verify_locations(certifi.where())
+        options |= {"cert_reqs": "CERT_REQUIRED" if tls.verify else "CERT_NONE", "ca_certs": None}
+    elif tls:
+        raise WrongQuestionError("`tls` is set, but the URL is http://; write https://")
+    return clickhouse_connect.get_client(
+        interface=parts.scheme,
+        host=parts.hostname,
+        port=parts.port or (8443 if parts.scheme == "https" else 8123),
+        username=unquote(parts.username or "") or "default",
+        password=unquote(parts.password or ""),
+        database=unquote(parts.path.strip("/")) or None,
+        pool_mgr=_Pool(**options),
+        connect_timeout=math.ceil(timeout),
+        send_receive_timeout=math.ceil(timeout) + 1,
+        query_retries=0,
+        client_name="sqa-tail",
+        autogenerate_session_id=False,
+        form_encode_query_params=True,
+    )
+
+
+def close_client(client: Client) -> None:
+    client.close()
+    client.http.clear()  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from verifiers.contract.model import Contract
 from verifiers.expressions.absence import Broken, Missing
@@ -33,7 +33,7 @@ class Event(Struct, frozen=True, gc=False):
     time_ns: int
     identity: tuple[str, ...]  # the time at the contract's precision, then the identity fields
     data: Mapping[str, Value]
-    meta: Mapping[str, Value] = NO_META
+    meta: Mapping[str, Value] = field(default_factory=lambda: NO_META)
     position: str = ""  # for people: orders/3@1042, events.jsonl:17
     extra: bool = False  # picked by `sample.always` alone
 

@@ -13,8 +13,9 @@ from verifiers.identity import RunScope
 from verifiers.times import NS, Clock, parse_duration, parse_time
 
 if TYPE_CHECKING:
-    from sqa_tail.sampling import Sampler
     from sweep.store.cursors import Cursors
+
+    from sqa_tail.sampling import Sampler
 
 
 class SourceError(Exception):

@@ -136,7 +136,7 @@ class Driver(ABC, Generic[L]):
         pairs = zip(lookup.arguments, query.args, strict=True)
         return ", ".join(f"{argument.label} = {value!r}" for argument, value in pairs)
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         """Release connections."""
 
 

@@ -45,6 +45,10 @@ class Lookup(Model):
         """The expressions to evaluate for each event. A query's `args` are in this order."""
         return ()
 
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(argument.label for argument in self.arguments)
+
     @property
     def gives_list(self) -> bool:
         return False

@@ -11,6 +11,7 @@ from cel_expr_python.ext import ext_math, ext_optional, ext_strings
 
 from verifiers.expressions.absence import EVENT_VARIABLES, Broken, Missing, explain
 from verifiers.expressions.inputs import NUL_STAND_IN, project, shape_of
+from verifiers.expressions.mismatch import mismatch
 from verifiers.expressions.syntax import analyse
 from verifiers.values import Value, normalise
 from verifiers.yamlfile import suggest
@@ -112,8 +113,10 @@ class Expression:
 
     def holds(self, values: Mapping[str, Value]) -> bool | Missing | Broken:
         result = self._evaluate(values)
-        if result is True or result is False or isinstance(result, Missing | Broken):
+        if result is True or isinstance(result, Missing | Broken):
             return result
+        if result is False:
+            return mismatch(self.syntax, values, self._scope.ours) or False
         if result is None:
             return self._explain("it gives null, not true or false", values)
         return Broken(f"type error: it gives {type(result).__name__}, not true or false")

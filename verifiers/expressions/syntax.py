@@ -37,6 +37,8 @@ class Syntax:
     reads: tuple[Read, ...]
     plain_path: Path | None  # set when the expression is nothing but a path
     all_over: Path | None  # set when the expression is `PATH.all(...)`
+    # Paths compared with `==` to another path or, where the second is None, to a sum.
+    equalities: tuple[tuple[Path, Path | None], ...]
 
 
 def format_path(path: Path) -> str:
@@ -84,12 +86,13 @@ def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
         ranged = _Walker()
         over = ranged.follow(loop[2][0], scope)
         all_over = over if over and not ranged.reads and EACH not in over else None
-    return Syntax(tuple(dict.fromkeys(walker.reads)), plain, all_over)
+    return Syntax(tuple(dict.fromkeys(walker.reads)), plain, all_over, tuple(walker.equalities))
 
 
 @dataclass
 class _Walker:
     reads: list[Read] = field(default_factory=list)
+    equalities: list[tuple[Path, Path | None]] = field(default_factory=list)
 
     def use(self, data: bytes, scope: dict[str, Path | None], use: Use = Use.WHOLE) -> None:
         if path := self.follow(data, scope):
@@ -129,6 +132,11 @@ class _Walker:
         use = Use.SIZE if name == "size" else Use.WHOLE
         if name in ("_==_", "_!=_"):
             use = Use.GUARD if any(_NULL in _part(arg, _CONSTANT) for arg in args) else Use.EQUAL
+        if name == "_==_":
+            for one, other in (args, args[::-1]):
+                path, opposite = _Walker().follow(one, scope), _Walker().follow(other, scope)
+                if path and (opposite or _part(other, _CALL).get(2) == [b"sum"]):
+                    self.equalities.append((path, opposite))
         for position, arg in enumerate(args):
             self.use(arg, scope, Use.EQUAL if (name, position) == ("@in", 0) else use)
         return None

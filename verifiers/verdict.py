@@ -1,0 +1,39 @@
+"""The one sentence that a person reads about a run."""
+
+from collections.abc import Sequence
+
+from verifiers.outcomes import Outcome
+from verifiers.results import ClaimResult
+
+_LONGEST_REASON = 400
+
+
+def verdict(outcome: Outcome, claims: Sequence[ClaimResult]) -> str:
+    live = [claim for claim in claims if not claim.shadow]
+    if not live:
+        return f"{outcome}: no {'live ' if claims else ''}claim applied"
+    if outcome is Outcome.PASS:
+        return _passed(live)
+    worst = [claim for claim in live if claim.outcome is outcome]
+    worst = worst or [claim for claim in live if claim.outcome is Outcome.SKIP]
+    first = worst[0]
+    if outcome is Outcome.SCORE:
+        return first.reason
+    reason = first.reason[:_LONGEST_REASON]
+    others = f" (also {', '.join(claim.id for claim in worst[1:])})" if worst[1:] else ""
+    skipped = " skipped" if first.outcome is Outcome.SKIP else ""
+    return f"{outcome}: {first.id}{skipped}: {reason}{others}"
+
+
+def _passed(claims: Sequence[ClaimResult]) -> str:
+    excused = [claim.id for claim in claims if claim.excused]
+    optional = [claim.id for claim in claims if claim.falsified]
+    held = len(claims) - len(excused) - len(optional)
+    text = f"pass: {held} claim{'' if held == 1 else 's'} held"
+    if any(claim.late for claim in claims):
+        text += " when looked at, which was after the deadline"
+    if excused:
+        text += f"; excused: {', '.join(excused)}"
+    if optional:
+        text += f"; optional and not met: {', '.join(optional)}"
+    return text

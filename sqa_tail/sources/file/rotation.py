@@ -1,0 +1,70 @@
+"""Follows a path from one file to the next as it is rotated or truncated. Every call blocks."""
+
+import glob
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from sqa_tail.sources.base import SourceError
+from sqa_tail.sources.file.lines import Batch, Lines, Mark, RewrittenError
+
+log = structlog.get_logger()
+
+
+class Follower:
+    def __init__(self, path: Path, limit: int) -> None:
+        self._path = path
+        self._limit = limit
+        self.lines = Lines(path, limit)
+
+    def close(self) -> None:
+        self.lines.close()
+
+    def resume(self, mark: Mark) -> None:
+        """Go on from the mark, in a rotated copy if that is where it now is."""
+        self._switch(Lines(self._path, self._limit))
+        if self.lines.seek(mark):
+            return
+        for path in sorted(self._path.parent.glob(f"{glob.escape(self._path.stem)}*")):
+            with suppress(OSError, SourceError):
+                copy = Lines(path, self._limit)
+                if copy.seek(mark):
+                    log.info("finishing a rotated file first", path=str(path))
+                    self._switch(copy)
+                    return
+                copy.close()
+        log.warning(
+            "the file was truncated or replaced, and is read from its start; "
+            "any lines that it held after this one are not verified",
+            path=str(self._path),
+            line=mark.line,
+        )
+
+    def read(self, *, final: bool) -> Batch | None:
+        """None when there is no more for now. Raises OSError while the path cannot be read."""
+        while True:
+            try:
+                if batch := self.lines.read(final=False):
+                    return batch
+                # Until the new file is written to, its writer may still be using the old one.
+                current = self._path.stat()
+                rotated = current.st_size > 0 and not os.path.samestat(current, self.lines.stat())
+                if not rotated:
+                    return self.lines.read(final=True) if final else None
+                following = Lines(self._path, self._limit)
+                # The same lines under a new inode, as an editor or rsync leaves them.
+                if (mark := self.lines.mark()).offset and following.seek(mark):
+                    self._switch(following)
+                    continue
+                following.close()
+                if batch := self.lines.read(final=True):
+                    return batch
+                self._switch(Lines(self._path, self._limit))
+            except RewrittenError:
+                self.resume(self.lines.mark())
+
+    def _switch(self, lines: Lines) -> None:
+        self.lines.close()
+        self.lines = lines

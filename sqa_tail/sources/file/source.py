@@ -1,0 +1,219 @@
+"""Follows, scans and samples a JSON-lines file."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from sqa_tail.feeds.feed import Feed, Record
+from sqa_tail.sampling import EVERYTHING
+from sqa_tail.sources.base import (
+    Delivery,
+    Intake,
+    Source,
+    SourceContext,
+    SourceError,
+    SourceStatus,
+    Tally,
+    Window,
+)
+from sqa_tail.sources.file.checkpoint import Checkpoint
+from sqa_tail.sources.file.lines import Batch, Lines, RewrittenError
+from sqa_tail.sources.file.rotation import Follower
+from sqa_tail.sources.file.settings import FileSettings
+from verifiers.components.base import ComponentError, UnavailableError
+from verifiers.events import Event, PassedOver, Rejection
+from verifiers.times import NS
+
+if TYPE_CHECKING:
+    from sweep.store.cursors import Cursors
+
+POLL_EVERY = 0.1
+RETRY_EVERY = 1.0
+_LAST_SAVE_TIMEOUT = 5.0
+_RECENT_SPANS = (2**18, 2**22, 2**26)  # bytes from the end
+
+
+class FileSource(Source):
+    def __init__(self, settings: FileSettings, context: SourceContext) -> None:
+        self._settings = settings
+        self._context = context
+        self._sampled = Feed(settings, context.reader, context.sampler)
+        self._unsampled = Feed(settings, context.reader, EVERYTHING)
+        self._checkpoint: Checkpoint | None = None
+        self._saving: asyncio.Task[None] | None = None
+        self._problem: str | None = None
+        self._behind_since: float | None = None
+
+    async def follow(
+        self,
+        intake: Intake,
+        tally: Tally,
+        cursors: "Cursors",
+        stop: asyncio.Event,
+        *,
+        until_idle: bool,
+    ) -> None:
+        scope = self._context.scope
+        name = f"file:{scope.environment}:{scope.sut}:{scope.scenario}:{self._settings.path}"
+        self._checkpoint = Checkpoint(name, cursors, tally)
+        self._saving = asyncio.create_task(self._checkpoint.keep_saving())
+        reading = asyncio.create_task(self._follow(intake, tally, self._checkpoint, until_idle))
+        stopping = asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait((reading, stopping), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            reading.cancel()
+            stopping.cancel()
+            await asyncio.wait((reading, stopping))
+        if not reading.cancelled():
+            reading.result()
+
+    async def _follow(
+        self, intake: Intake, tally: Tally, checkpoint: Checkpoint, until_idle: bool
+    ) -> None:
+        with self._explained():
+            path, limit = self._settings.path, self._settings.max_event_bytes
+            with closing(await asyncio.to_thread(Follower, path, limit)) as follower:
+                await self._find_start(follower, checkpoint)
+                while (batch := await self._next(follower, until_idle)) or not until_idle:
+                    if batch:
+                        await self._deliver(batch, intake, tally, checkpoint)
+                    else:
+                        await asyncio.sleep(POLL_EVERY)
+
+    async def _find_start(self, follower: Follower, checkpoint: Checkpoint) -> None:
+        start, lines = self._settings.start, follower.lines
+        # Taken now: what is written while the store is down comes after the start.
+        size, since_ns = lines.stat().st_size, start.time_ns(round(self._context.clock() * NS))
+        while True:
+            try:
+                mark = await checkpoint.load()
+                break
+            except UnavailableError as error:
+                self._problem = f"the checkpoint cannot be read: {error}"
+                await asyncio.sleep(RETRY_EVERY)
+            except ComponentError as error:
+                raise SourceError(f"the checkpoint cannot be read: {error}") from None
+        self._problem = None
+        if mark:
+            await asyncio.to_thread(follower.resume, mark)
+            return
+        if start.kind == "latest":
+            await asyncio.to_thread(lines.skip_to, size)
+        elif start.kind != "earliest":
+            await self._skip_older(lines, since_ns)
+        checkpoint.read_to = lines.mark()
+
+    async def _skip_older(self, lines: Lines, since_ns: int) -> None:
+        while batch := await asyncio.to_thread(lines.read, final=False):
+            for number, text in batch.lines:
+                item = await self._unsampled.read(Record(text, ""))
+                if isinstance(item, Event) and item.time_ns >= since_ns:
+                    await asyncio.to_thread(lines.seek, batch.before)
+                    if older := number - 1 - batch.before.line:
+                        await asyncio.to_thread(lines.read, final=False, count=older)
+                    return
+
+    async def _next(self, follower: Follower, until_idle: bool) -> Batch | None:
+        try:
+            batch = await asyncio.to_thread(follower.read, final=until_idle)
+        except OSError as error:
+            if until_idle:
+                raise
+            batch, self._problem = None, self._unreadable(error)
+        else:
+            self._problem = None
+        if batch is None:
+            self._behind_since = None
+        elif self._behind_since is None:
+            self._behind_since = self._context.clock()
+        return batch
+
+    async def _deliver(
+        self, batch: Batch, intake: Intake, tally: Tally, checkpoint: Checkpoint
+    ) -> None:
+        feed = self._sampled
+        items: dict[int, Event | Rejection] = {}
+        for number, text in batch.lines:
+            if feed.wanted(text):
+                item = await feed.read(Record(text, f"{batch.name}:{number}"))
+                if isinstance(item, PassedOver):
+                    tally.passed_over(item)
+                elif item is not None:
+                    items[number] = item
+        tally.seen(len(batch.lines))
+        if items:
+            held = checkpoint.hold(batch.before, items)
+            await intake.put([Delivery(item, "file", (held, n)) for n, item in items.items()])
+        # A rejected line with no end may be half written, so the next start reads it again.
+        half = batch.unterminated and any(isinstance(item, Rejection) for item in items.values())
+        checkpoint.read_to = batch.before if half else batch.after
+        if batch.last:
+            self._behind_since = None
+
+    def stored(self, deliveries: Sequence[Delivery]) -> None:
+        if self._checkpoint:
+            for delivery in deliveries:
+                self._checkpoint.release(*delivery.offset)
+
+    def status(self) -> SourceStatus:
+        since = self._behind_since
+        lag = 0.0 if since is None else max(0.0, self._context.clock() - since)
+        return SourceStatus(problem=self._problem, lag_seconds=lag)
+
+    async def scan(self, window: Window) -> AsyncGenerator[Sequence[Event | Rejection], None]:
+        with self._explained(), closing(await self._open()) as lines:
+            while batch := await asyncio.to_thread(lines.read, final=True):
+                if items := [item for item in await self._items(batch) if _within(item, window)]:
+                    yield items
+
+    async def recent(self, count: int) -> list[Event | Rejection]:
+        newest: deque[Event | Rejection] = deque(maxlen=count)
+        with self._explained(), closing(await self._open()) as lines:
+            size = lines.stat().st_size
+            for span in _RECENT_SPANS:
+                newest.clear()
+                await asyncio.to_thread(lines.skip_to, max(0, size - span))
+                while batch := await asyncio.to_thread(lines.read, final=True):
+                    newest.extend(await self._items(batch))
+                if len(newest) == count or span >= size:
+                    break
+        return list(newest)
+
+    async def close(self) -> None:
+        if self._saving and self._checkpoint:
+            self._saving.cancel()
+            await asyncio.wait((self._saving,))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._checkpoint.save(), _LAST_SAVE_TIMEOUT)
+        await self._sampled.close()
+        await self._unsampled.close()
+
+    async def _open(self) -> Lines:
+        return await asyncio.to_thread(Lines, self._settings.path, self._settings.max_event_bytes)
+
+    async def _items(self, batch: Batch) -> list[Event | Rejection]:
+        read = self._unsampled.read
+        items = [await read(Record(text, f"{batch.name}:{n}")) for n, text in batch.lines]
+        return [item for item in items if isinstance(item, Event | Rejection)]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SourceError(self._unreadable(error)) from None
+        except RewrittenError:
+            raise SourceError(f"{self._settings.path} was truncated while being read") from None
+
+    def _unreadable(self, error: OSError) -> str:
+        return f"{self._settings.path} cannot be read: {error.strerror or error}"
+
+
+def _within(item: Event | Rejection, window: Window) -> bool:
+    if isinstance(item, Rejection):  # it has no time, so it may belong to any window
+        return window.keys is None
+    in_time = window.since_ns <= item.time_ns < window.until_ns
+    return in_time and (window.keys is None or item.key in window.keys)

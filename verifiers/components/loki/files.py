@@ -1,0 +1,99 @@
+"""Follows a directory's `*.jsonl` files, and indexes their lines by word."""
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from verifiers.components.content import parse_json
+from verifiers.components.loki.searches import Line
+from verifiers.components.loki.tokens import Readings, words_of
+from verifiers.times import parse_time
+from verifiers.values import Value, as_text
+
+_TIME_FIELDS = ("time", "timestamp", "@timestamp", "ts", "@t")
+_FINGERPRINT = 256
+
+
+@dataclass(eq=False)
+class Stream:
+    labels: dict[str, str]
+    # False where labels may have been left out: logcli drops those that every line shares.
+    fully_labelled: bool
+    times: list[int] = field(default_factory=list)
+
+
+class LogFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._forget()
+
+    def catch_up(self) -> None:
+        with self.path.open("rb") as file:
+            if self._fingerprint(file) != self._known:  # rewritten, rotated or truncated
+                self._forget()
+            file.seek(self._offset)
+            self.unfinished = ""
+            for raw in file:
+                text = raw.decode(errors="replace").lstrip("\ufeff").strip()
+                if not self._add(text) and text:
+                    if not raw.endswith(b"\n"):
+                        self.unfinished = text
+                        break
+                    self.unreadable.append((self._number, text))
+                self._offset += len(raw)
+                self._number += raw.endswith(b"\n")
+            self._known = self._fingerprint(file)
+
+    def holding(self, token: str) -> Iterator[tuple[Stream, Line]]:
+        postings = (self._by_word.get(word, []) for word in words_of(token))
+        for stream, line in min(postings, key=len, default=self._lines):
+            if Readings(line.text).holds(token):
+                yield stream, line
+
+    def _forget(self) -> None:
+        self.streams: dict[object, Stream] = {}
+        self.unreadable: list[tuple[int, str]] = []  # with line numbers
+        self.unfinished = ""
+        self._lines: list[tuple[Stream, Line]] = []
+        self._by_word: dict[str, list[tuple[Stream, Line]]] = defaultdict(list)
+        self._offset, self._number, self._known = 0, 1, b""
+
+    def _fingerprint(self, file: BinaryIO) -> bytes:
+        """The first and last bytes of what has been read."""
+        size = min(self._offset, _FINGERPRINT)
+        file.seek(0)
+        head = file.read(size)
+        file.seek(self._offset - size)
+        return head + file.read(size)
+
+    def _add(self, text: str) -> bool:
+        try:
+            record = parse_json(text)
+            at = _time_of(record)
+        except ValueError:
+            return False
+        labels = record.get("labels")
+        wrapped = isinstance(record.get("line"), str) and (
+            isinstance(labels, dict) or record.keys() <= {"line", *_TIME_FIELDS}
+        )
+        named = {k: as_text(v) for k, v in labels.items()} if wrapped and labels else {}
+        full = bool(named) and "time" in record
+        key = (full, *named.items())
+        if (stream := self.streams.get(key)) is None:
+            stream = self.streams[key] = Stream(named, full)
+        insort(stream.times, at)
+        item = stream, Line(at, record["line"] if wrapped else text, stream.labels)
+        self._lines.append(item)
+        for word in Readings(item[1].text).words():
+            self._by_word[word].append(item)
+        return True
+
+
+def _time_of(record: Value) -> int:
+    for name in _TIME_FIELDS if isinstance(record, dict) else ():
+        if name in record:
+            return parse_time(record[name])
+    raise ValueError("no time")

@@ -1,0 +1,176 @@
+"""S3 over aiohttp. Only S3's own word that a key is missing counts as absence."""
+
+import asyncio
+import shlex
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import quote, urlencode, urlsplit
+
+from aiohttp import ClientResponse
+
+from verifiers.components.base import (
+    ComponentError,
+    Driver,
+    Query,
+    Remark,
+    UnavailableError,
+    WrongQuestionError,
+)
+from verifiers.components.s3.access import Access
+from verifiers.components.s3.body import Body
+from verifiers.components.s3.objects import entry, key_of, remarks_on, too_many
+from verifiers.components.s3.replies import Page, Refusal, read_page
+from verifiers.components.s3.settings import S3Settings, split_url
+from verifiers.components.web.blame import Blame
+from verifiers.components.web.client import WebClient, read_reply
+from verifiers.contract.lookups import ObjectLookup
+from verifiers.expressions.syntax import Path as ReadPath
+from verifiers.outcomes import Outcome
+from verifiers.times import NS
+from verifiers.values import Value, as_text, show
+
+_PAGE = 1000
+_UNUSED_KEY = "sqa-tail-preflight-no-such-key"
+
+
+class S3Driver(Driver[ObjectLookup]):
+    def __init__(self, settings: S3Settings) -> None:
+        self._settings = settings
+        self._bucket, self._prefix = split_url(settings.url)
+        self._access = Access(settings)
+        self._blame = Blame(self.ping, settings.timeout)
+        self._client: WebClient | None = None
+
+    async def fetch(
+        self, lookup: ObjectLookup, queries: Sequence[Query], reads: frozenset[ReadPath]
+    ) -> list[Value | ComponentError]:
+        return [
+            await self._blame.answer(repr(query.args), self._answer(lookup, query, reads))
+            for query in queries
+        ]
+
+    async def ping(self) -> None:
+        await self._page("", 1)
+
+    async def inspect(
+        self, lookup: ObjectLookup, queries: Sequence[Query], reads: frozenset[ReadPath]
+    ) -> list[Remark]:
+        try:
+            await (self.ping() if lookup.gives_list else self._head(_UNUSED_KEY))
+        except WrongQuestionError as error:
+            return [Remark(Outcome.ERROR, str(error))]
+        allowed = Remark(Outcome.PASS, f"the bucket `{self._bucket}` says which keys are missing")
+        return [allowed, *remarks_on(lookup, await self.fetch(lookup, queries[:3], reads))]
+
+    def describe(self, lookup: ObjectLookup, query: Query) -> str:
+        key = self._prefix + as_text(query.args[0])
+        if lookup.gives_list:
+            words = ["s3", "ls", "--recursive", f"s3://{self._bucket}/{key}"]
+        elif lookup.read:
+            words = ["s3", "cp", f"s3://{self._bucket}/{key}", "-"]
+        else:
+            words = ["s3api", "head-object", "--bucket", self._bucket, f"--key={key}"]
+        endpoint = ["--endpoint-url", self._settings.endpoint] if self._settings.endpoint else []
+        return shlex.join(["aws", *endpoint, *words]) + (" | gunzip" if lookup.gzip else "")
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    async def _answer(
+        self, lookup: ObjectLookup, query: Query, reads: frozenset[ReadPath]
+    ) -> Value:
+        key = key_of(lookup, query)
+        if lookup.gives_list:
+            return await self._list(key)
+        if key.startswith("/") and not self._prefix and self._settings.endpoint:
+            raise WrongQuestionError(f"the key {show(key, 80)} starts with /, which stores drop")
+        if lookup.read:
+            return await self._get(key, Body(lookup, reads, self._settings))
+        return await self._head(key)
+
+    async def _head(self, key: str) -> Value:
+        for _ in range(2):  # the object may land between the two requests
+            async with self._open("HEAD", key) as response:
+                if response.status == 200:
+                    return _entry(key, response, response.content_length)
+            # A HEAD's 404 is the same for a missing bucket, and its 403 gives no reason.
+            async with self._open("GET", key, first_byte=True) as response:
+                if response.status not in (200, 206, 416):
+                    return await self._require_missing(response)
+        raise UnavailableError("the store answers GET for this key, but not HEAD")
+
+    async def _get(self, key: str, body: Body) -> Value:
+        async with self._open("GET", key) as response:
+            if response.status != 200:
+                return await self._require_missing(response)
+            if response.content_length is None and "Transfer-Encoding" not in response.headers:
+                raise UnavailableError("the reply has no length, so it may have been cut off")
+            body.expect(response.content_length or 0)
+            async for chunk in response.content.iter_any():
+                body.feed(chunk)
+        fields = await asyncio.to_thread(body.fields) if body.slow_to_decode else body.fields()
+        return _entry(key, response, body.size) | fields
+
+    async def _list(self, prefix: str) -> list[Value]:
+        page = await self._page(prefix, _PAGE)
+        objects = page.objects
+        while page.next_token and len(objects) <= self._settings.max_rows:
+            page = await self._page(prefix, _PAGE, page.next_token)
+            objects += page.objects
+        if len(objects) > self._settings.max_rows:
+            raise too_many(prefix, self._settings.max_rows)
+        return objects
+
+    async def _page(self, prefix: str, size: int, token: str | None = None) -> Page:
+        asked = {"continuation-token": token} if token else {}
+        asked |= {"encoding-type": "url", "list-type": "2", "max-keys": str(size)}
+        query = urlencode(asked | {"prefix": self._prefix + prefix}, quote_via=quote)
+        async with self._open("GET", query=query) as response:
+            reply = await read_reply(response)
+        if reply.status != 200:
+            raise await self._explain(Refusal.of(reply), listing=True)
+        return read_page(reply.body, self._prefix)
+
+    async def _require_missing(self, response: ClientResponse) -> Value:
+        refusal = Refusal.of(await read_reply(response))
+        if response.status == 404 and refusal.code == "NoSuchKey":
+            return None
+        raise await self._explain(refusal, listing=False)
+
+    async def _explain(self, refusal: Refusal, listing: bool) -> ComponentError:
+        region = (await self._access.grant()).signer.region
+        if refusal.of_keys:
+            self._access.refused()
+        return refusal.error(self._bucket, region, listing)
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, key: str = "", query: str = "", first_byte: bool = False
+    ) -> AsyncIterator[ClientResponse]:
+        grant = await self._access.grant()
+        if self._client is None:
+            # The hash is of the stored bytes, whatever their Content-Encoding.
+            as_stored = {"Accept-Encoding": "identity"}
+            self._client = WebClient(
+                grant.url, tls=self._settings.tls, headers=as_stored, decompress=False
+            )
+        target = "/" + quote(self._prefix + key) if key else "/"
+        path = urlsplit(self._client.base).path + target
+        headers = grant.signer.headers(method, self._client.host, path, query, time.time())
+        if first_byte:
+            headers["range"] = "bytes=0-0"
+        target += f"?{query}" if query else ""
+        async with self._client.open(method, target, headers=headers) as response:
+            yield response
+
+
+def _entry(key: str, response: ClientResponse, size: int | None) -> dict[str, Value]:
+    headers = response.headers
+    modified = parsedate_tz(headers.get("Last-Modified", ""))
+    if modified is None or size is None or "ETag" not in headers:
+        raise WrongQuestionError("the reply does not describe an S3 object; is `endpoint` right?")
+    kind = headers.get("Content-Type", "").encode(errors="replace").decode() or None
+    return entry(key, size, headers["ETag"], mktime_tz(modified) * NS, kind)

@@ -1,1 +1,13 @@
 """ClickHouse, over HTTP or in process."""
+
+from verifiers.components.base import ComponentKind, ComponentSettings, Driver
+from verifiers.contract.lookups import TableLookup
+
+
+def _driver(settings: ComponentSettings) -> Driver[TableLookup]:
+    from verifiers.components.clickhouse.driver import ClickHouseDriver
+
+    return ClickHouseDriver(settings)
+
+
+KIND = ComponentKind(driver=_driver, lookup=TableLookup)

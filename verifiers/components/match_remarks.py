@@ -1,0 +1,53 @@
+"""What the databases say to people about a `match` lookup."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from verifiers.components.base import ComponentError, Query, Remark
+from verifiers.components.matching import SIGNS, Answer
+from verifiers.contract.lookups import MatchLookup
+from verifiers.outcomes import Outcome
+from verifiers.values import Value
+
+
+def as_typed(
+    lookup: MatchLookup,
+    query: Query,
+    source: str,
+    name: Callable[[str], str],
+    literal: Callable[[Value], str],
+) -> str:
+    """One event's query as SQL. It is only shown: what is sent binds its values."""
+    conditions = []
+    for argument, value in zip(lookup.arguments, query.args, strict=True):
+        if argument.operator == "in":
+            listed = ", ".join(map(literal, value)) if type(value) is list else literal(value)
+            conditions.append(f"{name(argument.name)} IN ({listed or 'NULL'})")
+        else:
+            conditions.append(f"{name(argument.name)} {SIGNS[argument.operator]} {literal(value)}")
+    sql = f"SELECT {', '.join(map(name, lookup.fields)) or '*'} FROM {source}"
+    sql += f" WHERE {' AND '.join(conditions)}"
+    if lookup.sort:
+        order = (f"{name(field)} {way.upper()} NULLS LAST" for field, way in lookup.sort)
+        sql += f" ORDER BY {', '.join(order)}"
+        if limit := 1 if lookup.one else lookup.limit:
+            sql += f" LIMIT {limit}"
+    return sql
+
+
+def index_remark(lookup: MatchLookup, indexed: Collection[str], where: str) -> Remark:
+    if used := [name for name in lookup.match if name in indexed]:
+        return Remark(Outcome.PASS, f"`{used[0]}` is indexed")
+    names = ", ".join(f"`{name}`" for name in lookup.match)
+    return Remark(Outcome.WARN, f"{names}: not in {where}, so each lookup reads everything")
+
+
+def value_remarks(answers: Sequence[Answer]) -> list[Remark]:
+    """What the answers for recent events show."""
+    if not answers:
+        return []
+    of = f"of {len(answers)} recent events"
+    if errors := [each for each in answers if isinstance(each, ComponentError)]:
+        outcome = Outcome.ERROR if len(errors) == len(answers) else Outcome.WARN
+        return [Remark(outcome, f"for {len(errors)} {of}, {errors[0]}")]
+    found = sum(each is not None and each != [] for each in answers)
+    return [Remark(Outcome.PASS, f"found a match for {found} {of}")]

@@ -1,0 +1,77 @@
+"""Document lookups, the same for a server and for exports."""
+
+from collections.abc import Sequence
+
+from verifiers.components.base import Driver, Query, Remark, WrongQuestionError
+from verifiers.components.match_remarks import index_remark, value_remarks
+from verifiers.components.matching import BATCH, Answer, answer, batch_rows, outermost, rows_wanted
+from verifiers.components.mongodb.advice import cast_remarks, field_remarks, in_shell
+from verifiers.components.mongodb.documents import plain, project, selectable
+from verifiers.components.mongodb.filters import Batch, Filter, make_filter
+from verifiers.components.mongodb.store import Store
+from verifiers.contract.lookups import DocumentLookup
+from verifiers.expressions.syntax import Path as ReadPath
+from verifiers.outcomes import Outcome
+
+_SAMPLE = 200
+
+
+class MongoDriver(Driver[DocumentLookup]):
+    def __init__(self, store: Store, max_rows: int) -> None:
+        self._store = store
+        self._max_rows = max_rows
+
+    def batch_size(self, lookup: DocumentLookup) -> int:
+        return BATCH
+
+    async def fetch(
+        self, lookup: DocumentLookup, queries: Sequence[Query], reads: frozenset[ReadPath]
+    ) -> Sequence[Answer]:
+        answers: list[Answer] = [None] * len(queries)
+        filters: dict[int, Filter] = {}
+        for number, query in enumerate(queries):
+            try:
+                filters[number] = make_filter(lookup, query)
+            except WrongQuestionError as error:
+                answers[number] = error
+        if not filters:
+            return answers
+        found = await self._store.find(
+            Batch(lookup, list(filters.values())),
+            rows_wanted(lookup, self._max_rows),
+            batch_rows(self._max_rows),
+        )
+        paths = [name.split(".") for name in outermost(map(selectable, lookup.fields))]
+        for number, documents in zip(filters, found, strict=True):
+            rows = [plain(project(each, paths) if paths else each) for each in documents]
+            answers[number] = answer(lookup, rows, self._max_rows)
+        return answers
+
+    async def ping(self) -> None:
+        await self._store.ping()
+
+    async def inspect(
+        self, lookup: DocumentLookup, queries: Sequence[Query], reads: frozenset[ReadPath]
+    ) -> list[Remark]:
+        try:
+            sample = await self._store.sample(lookup.collection, _SAMPLE)
+        except WrongQuestionError as error:
+            return [Remark(Outcome.ERROR, str(error))]
+        remarks = [Remark(Outcome.PASS, f"`{lookup.collection}` exists and may be read")]
+        if (indexed := await self._store.indexed(lookup.collection)) is not None:
+            remarks.append(index_remark(lookup, indexed, "the first place of any index"))
+        remarks += field_remarks(lookup, reads, sample)
+        queries = queries[:BATCH]
+        answers = await self.fetch(lookup, queries, reads)
+        if any(isinstance(each, dict | list) and not lookup.is_absent(each) for each in answers):
+            return remarks + value_remarks(answers)
+        return remarks + (cast_remarks(lookup, queries, sample) or value_remarks(answers))
+
+    def describe(self, lookup: DocumentLookup, query: Query) -> str:
+        try:
+            return in_shell(lookup, make_filter(lookup, query))
+        except WrongQuestionError:
+            return super().describe(lookup, query)
+
+    async def close(self) -> None:
+        await self._store.close()

@@ -1,0 +1,99 @@
+"""Documents in a directory of `<collection>.jsonl` files, as mongoexport writes them."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+from urllib.parse import unquote
+
+from verifiers.components.base import ComponentSettings, UnavailableError, WrongQuestionError
+from verifiers.components.matching import too_many_for_a_batch
+from verifiers.components.mongodb.documents import Document, put_in_order
+from verifiers.components.mongodb.export_file import ExportFile
+from verifiers.components.mongodb.filters import Batch
+from verifiers.components.mongodb.store import Store
+from verifiers.yamlfile import suggest
+
+T = TypeVar("T")
+
+
+class Exports(Store):
+    def __init__(self, settings: ComponentSettings) -> None:
+        self._directory = Path(unquote(settings.url.removeprefix("file://"))).absolute()
+        self._files: dict[str, ExportFile] = {}
+        self._thread = ThreadPoolExecutor(1, "mongodb-exports")
+
+    async def find(self, batch: Batch, wanted: int, most: int) -> list[list[Document]]:
+        return await self._run(lambda: self._find(batch, wanted, most))
+
+    async def sample(self, collection: str, size: int) -> list[Document]:
+        def read() -> list[Document]:
+            with self._opened(collection) as (export, file):
+                return list(islice(export.newest_first(file), size))
+
+        return await self._run(read)
+
+    async def indexed(self, collection: str) -> None:
+        """Indexes are built when they are first needed."""
+
+    async def ping(self) -> None:
+        await self._run(self._require_directory)
+
+    async def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def _run(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    def _find(self, batch: Batch, wanted: int, most: int) -> list[list[Document]]:
+        found: list[list[Document]] = [[] for _ in batch.filters]
+
+        def trim(documents: list[Document]) -> None:
+            if len(documents) > 1:
+                put_in_order(documents, batch.lookup.sort)
+                del documents[wanted:]
+
+        with self._opened(batch.lookup.collection) as (export, file):
+            if batch.lead is None:
+                candidates = export.newest_first(file)
+            else:
+                candidates = export.having(file, batch.lead, batch.numbers)
+            held = 0
+            for document in candidates:
+                for number in batch.satisfied_by(document):
+                    own = found[number]
+                    own.append(document)
+                    held += len(own) <= wanted
+                    if len(own) > 2 * wanted + 16:
+                        trim(own)
+                if held > most:
+                    raise too_many_for_a_batch()
+        for own in found:
+            trim(own)
+        return found
+
+    @contextmanager
+    def _opened(self, collection: str) -> Iterator[tuple[ExportFile, BinaryIO]]:
+        if "/" in collection or "\0" in collection:
+            raise WrongQuestionError(f"`{collection}` cannot be the name of an export's file")
+        path = self._directory / f"{collection}.jsonl"
+        if collection not in self._files:
+            self._files[collection] = ExportFile(path)
+        try:
+            with self._files[collection].caught_up() as file:
+                yield self._files[collection], file
+        except (FileNotFoundError, NotADirectoryError):
+            self._require_directory()
+            hint = suggest(collection, (each.stem for each in self._directory.glob("*.jsonl")))
+            raise WrongQuestionError(f"there is no collection file {path}{hint}") from None
+        except (PermissionError, IsADirectoryError) as error:
+            raise WrongQuestionError(f"cannot read {path}: {error.strerror}") from None
+        except OSError as error:
+            raise UnavailableError(f"cannot read {path}: {error.strerror}") from None
+
+    def _require_directory(self) -> None:
+        if not self._directory.is_dir():
+            raise WrongQuestionError(f"there is no directory {self._directory}")

@@ -1,0 +1,162 @@
+"""Documents on a MongoDB server."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from pymongo.asynchronous.database import AsyncDatabase
+
+from verifiers.components.base import ComponentSettings, WrongQuestionError
+from verifiers.components.matching import SCHEMA_SECONDS, outermost, too_many_for_a_batch
+from verifiers.components.mongodb.client import Client, DeniedError, translated
+from verifiers.components.mongodb.documents import Document, put_in_order, selectable
+from verifiers.components.mongodb.filters import Batch, Filter, as_query
+from verifiers.components.mongodb.store import Store
+from verifiers.contract.lookups import DocumentLookup
+from verifiers.yamlfile import suggest
+
+_SHARED_FIND_LIMIT = 5_000
+
+
+class Server(Store):
+    def __init__(self, settings: ComponentSettings) -> None:
+        self._client = Client(settings)
+        self._max_ms = max(1, round(settings.timeout * 1000))
+        self._collated: dict[str, tuple[float, bool]] = {}
+
+    async def find(self, batch: Batch, wanted: int, most: int) -> list[list[Document]]:
+        name = batch.lookup.collection
+        with translated():
+            database = await self._client.database()
+            found = None
+            if not await self._may_be_collated(database, name):
+                found = await self._find_together(database, batch, wanted)
+            if found is None:
+                found = await self._find_each(database, batch, wanted, most)
+            if not any(found):  # which is also what a missing collection answers
+                await self._require(database, name)
+            return found
+
+    async def sample(self, collection: str, size: int) -> list[Document]:
+        with translated():
+            database = await self._client.database()
+            cursor = database[collection].find(limit=size, max_time_ms=self._max_ms)
+            if await self._require(database, collection) == "collection":
+                cursor = cursor.sort("_id", -1)
+            return await cursor.to_list()
+
+    async def indexed(self, collection: str) -> set[str] | None:
+        with suppress(WrongQuestionError), translated():  # a view, or no such privilege
+            cursor = await (await self._client.database())[collection].list_indexes()
+            return {next(iter(index["key"])) async for index in cursor if not index.get("hidden")}
+        return None
+
+    async def ping(self) -> None:
+        with translated():
+            await self._client.ping()
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _find_together(
+        self, database: AsyncDatabase[Document], batch: Batch, wanted: int
+    ) -> list[list[Document]] | None:
+        """One plain find, shared out here. None if the server has to do the sharing."""
+        lookup = batch.lookup
+        cursor = database[lookup.collection].find(
+            batch.query(),
+            _projection(lookup),
+            limit=_SHARED_FIND_LIMIT,
+            batch_size=_SHARED_FIND_LIMIT,
+            max_time_ms=self._max_ms,
+        )
+        documents = await cursor.to_list()
+        if len(documents) == _SHARED_FIND_LIMIT:
+            return None
+        found: list[list[Document]] = [[] for _ in batch.filters]
+        for document in documents:
+            if not (numbers := batch.satisfied_by(document)):
+                return None  # the server compares in some way that we do not
+            for number in numbers:
+                found[number].append(document)
+        for own in found:
+            if len(own) > 1:
+                put_in_order(own, lookup.sort)
+                del own[wanted:]
+        return found
+
+    async def _find_each(
+        self, database: AsyncDatabase[Document], batch: Batch, wanted: int, most: int
+    ) -> list[list[Document]]:
+        """Still one request, but with a pipeline per event: dearer, and right for any collation."""
+        name = batch.lookup.collection
+        first, *others = (
+            _pipeline(batch.lookup, each, number, wanted)
+            for number, each in enumerate(batch.filters)
+        )
+        unions = ({"$unionWith": {"coll": name, "pipeline": pipeline}} for pipeline in others)
+        cursor = await database[name].aggregate(
+            [*first, *unions, {"$limit": most + 1}], maxTimeMS=self._max_ms, batchSize=most + 2
+        )
+        rows = await cursor.to_list()
+        if len(rows) > most:
+            raise too_many_for_a_batch()
+        found: list[list[Document]] = [[] for _ in batch.filters]
+        for row in rows:
+            found[row["number"]].append(row["document"])
+        return found
+
+    async def _may_be_collated(self, database: AsyncDatabase[Document], name: str) -> bool:
+        expires, collated = self._collated.get(name, (0.0, True))
+        if time.monotonic() >= expires:
+            collated = True
+            with suppress(DeniedError), translated():
+                listed = await self._list(database, filter={"name": name})
+                collated = any("collation" in each.get("options", {}) for each in listed)
+                if not listed:
+                    return False
+            self._collated[name] = (time.monotonic() + SCHEMA_SECONDS, collated)
+        return collated
+
+    async def _require(self, database: AsyncDatabase[Document], name: str) -> str:
+        """The collection's type. Asked in this form, it takes no privilege beyond `find`."""
+        only_names = {"nameOnly": True, "authorizedCollections": True}
+        if listed := await self._list(database, filter={"name": name}, **only_names):
+            return str(listed[0].get("type"))
+        self._collated.pop(name, None)
+        if names := [each["name"] for each in await self._list(database, **only_names)]:
+            raise WrongQuestionError(
+                f"the database `{database.name}` has no collection `{name}` "
+                f"that may be read{suggest(name, names)}"
+            )
+        raise WrongQuestionError(
+            f"there is no collection `{name}`: the database `{database.name}` "
+            "does not exist, is empty, or may not be read"
+        )
+
+    async def _list(self, database: AsyncDatabase[Document], **options: Any) -> Sequence[Document]:
+        reply = await database.command(
+            "listCollections",
+            read_preference=database.read_preference,
+            maxTimeMS=self._max_ms,
+            **options,
+        )
+        return list(reply["cursor"]["firstBatch"])
+
+
+def _projection(lookup: DocumentLookup) -> Document | None:
+    if not lookup.fields:
+        return None
+    names = (*lookup.fields, *lookup.match, *(name for name, _ in lookup.sort), "_id")
+    return dict.fromkeys(outermost(map(selectable, names)), 1)
+
+
+def _pipeline(lookup: DocumentLookup, values: Filter, number: int, wanted: int) -> list[Document]:
+    stages: list[Document] = [{"$match": as_query(lookup.arguments, values)}]
+    if lookup.sort:
+        stages.append({"$sort": {name: 1 if way == "asc" else -1 for name, way in lookup.sort}})
+    stages.append({"$limit": wanted})
+    if projection := _projection(lookup):
+        stages.append({"$project": projection})
+    return [*stages, {"$replaceWith": {"number": {"$literal": number}, "document": "$$ROOT"}}]

@@ -1,0 +1,28 @@
+"""Where documents are kept: what the driver needs of a server, or of a directory of exports."""
+
+from abc import ABC, abstractmethod
+
+from verifiers.components.mongodb.documents import Document
+from verifiers.components.mongodb.filters import Batch
+
+
+class Store(ABC):
+    """A missing collection is a WrongQuestionError, never an empty answer."""
+
+    @abstractmethod
+    async def find(self, batch: Batch, wanted: int, most: int) -> list[list[Document]]:
+        """Each filter's first `wanted` documents, in order. IncompleteError past `most` in all."""
+
+    @abstractmethod
+    async def sample(self, collection: str, size: int) -> list[Document]:
+        """The newest documents."""
+
+    @abstractmethod
+    async def indexed(self, collection: str) -> set[str] | None:
+        """The fields that lead an index, or None if that cannot be known or does not matter."""
+
+    @abstractmethod
+    async def ping(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...

@@ -1,0 +1,52 @@
+"""sqa-tail's public Python names, all for writing plug-ins. Every other name is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from verifiers.components.base import (
+        ComponentKind,
+        ComponentSettings,
+        Driver,
+        IncompleteError,
+        Query,
+        Remark,
+        UnavailableError,
+        WrongQuestionError,
+    )
+    from verifiers.contract.lookups import Argument, Lookup, TableLookup
+    from verifiers.outcomes import Outcome
+    from verifiers.values import normalise
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Argument",
+    "ComponentKind",
+    "ComponentSettings",
+    "Driver",
+    "IncompleteError",
+    "Lookup",
+    "Outcome",
+    "Query",
+    "Remark",
+    "TableLookup",
+    "UnavailableError",
+    "WrongQuestionError",
+    "normalise",
+]
+
+_HOMES = (
+    "verifiers.outcomes",
+    "verifiers.values",
+    "verifiers.contract.lookups",
+    "verifiers.components.base",
+)
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `sqa-tail --help` stays quick.
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(home), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'sqa_tail' has no attribute {name!r}")

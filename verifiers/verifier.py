@@ -38,6 +38,11 @@ class Case:
     def cancel(self) -> None:
         self.on_done = None
 
+    @property
+    def earliest_end(self) -> float:
+        """No run can come before the next look at each undecided claim."""
+        return max([w.due for w in self.watches if w.outcome is None], default=self.began)
+
 
 # Told of each claim as it is decided, without waiting for the rest of its run.
 ClaimListener = Callable[[Event, Watch], None]

@@ -166,6 +166,8 @@ def parse_document(
         mark = error.problem_mark or error.context_mark
         problem = " ".join(filter(None, (error.problem, error.context)))
         advice = "indent with spaces" if "\\t" in problem else "check the indentation and quotes"
+        if "${" in (mark.get_snippet() or ""):
+            advice = 'between { and }, a variable needs quotes: "${NAME}"'
         raise ConfigError(f"{name}:{mark.line + 1}: not valid YAML: {problem}; {advice}") from None
     except (YAMLError, UnicodeDecodeError):
         raise ConfigError(f"{name}:1: not UTF-8 text; save the file as UTF-8") from None

@@ -13,9 +13,8 @@ from verifiers.identity import RunScope
 from verifiers.times import NS, Clock, parse_duration, parse_time
 
 if TYPE_CHECKING:
-    from sweep.store.cursors import Cursors
-
     from sqa_tail.sampling import Sampler
+    from sweep.store.cursors import Cursors
 
 
 class SourceError(Exception):

@@ -62,6 +62,10 @@ class Gate:
     def up(self) -> bool:
         return self._refusal is None
 
+    @property
+    def problem(self) -> str | None:
+        return None if self._refusal is None else str(self._refusal)
+
     async def ask(self, observer: Observer, queries: Sequence[Query]) -> list[Answer]:
         """One answer or error per query. Never raises."""
         size = self.driver.batch_size(observer.lookup)

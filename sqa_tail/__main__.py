@@ -1,0 +1,3 @@
+from sqa_tail.cli import main
+
+main()

@@ -1,0 +1,50 @@
+"""The command line. Each module in `commands` adds its own with `register(app)`.
+
+Command modules import the rest of the project inside their functions, to keep `--help` quick.
+"""
+
+import pkgutil
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from sqa_tail import __version__
+from sqa_tail.cli import commands
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"sqa-tail {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Verifies, claim by claim, that production really did what it announced."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="sqa-tail")
+    except Exception as error:
+        from sqa_tail.cli.failures import report
+
+        raise SystemExit(report(error)) from None

@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+from sqa_tail.cli.shared import DEFAULT_CONFIG, Config, Json, print_json, run_async, start
+
+
+def migrate(
+    config: Config = DEFAULT_CONFIG,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the SQL instead.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Create or upgrade the result store's tables."""
+    from sqa_tail.wiring import open_store
+    from sweep.store.schema import Migration
+
+    settings = start(config)
+
+    async def apply() -> list[Migration]:
+        async with open_store(settings) as store:
+            return await store.migrate(dry_run)
+
+    migrations = run_async(apply())
+    if as_json:
+        print_json({"due" if dry_run else "applied": [migration.name for migration in migrations]})
+        return
+    for migration in migrations:
+        if dry_run:
+            typer.echo(f"-- {migration.name}\n" + "".join(f"{s};\n" for s in migration.statements))
+        else:
+            typer.echo(f"Applied {migration.name}")
+    if not migrations:
+        typer.echo("-- Up to date." if dry_run else "Up to date.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(migrate)

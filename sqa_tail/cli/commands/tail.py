@@ -1,0 +1,31 @@
+from typing import Annotated
+
+import typer
+
+from sqa_tail.cli.shared import DEFAULT_CONFIG, Config, on_interrupt, run_async, start
+
+
+def tail(
+    config: Config = DEFAULT_CONFIG,
+    until_idle: Annotated[
+        bool,
+        typer.Option(
+            "--until-idle", help="End once the source is drained and every run is stored."
+        ),
+    ] = False,
+) -> None:
+    """Follow the source and verify a sample of its events."""
+    settings = start(config, "info")
+
+    async def follow() -> None:
+        from sqa_tail.tail.daemon import Tail
+
+        daemon = Tail(settings, until_idle=until_idle)
+        on_interrupt(daemon.stop.set)
+        await daemon.run()
+
+    run_async(follow())
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(tail)

@@ -1,0 +1,22 @@
+"""Turns an exception into a message on stderr and an exit code."""
+
+import sys
+import traceback
+
+from sqa_tail.logs import printable, without_secrets
+from sqa_tail.sources.base import SourceError
+from verifiers.components.base import ComponentError
+from verifiers.yamlfile import ConfigError
+
+
+def report(error: BaseException) -> int:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConfigError | ComponentError | OSError):
+        text = f"error: {error}"
+    elif isinstance(error, SourceError):
+        text = f"error: the source: {error}"
+    else:
+        text = "".join(traceback.format_exception(error)) + "error: this is a bug in sqa-tail"
+    sys.stderr.write(printable(without_secrets(text)) + "\n")
+    return 2 if isinstance(error, ConfigError) else 1

@@ -1,0 +1,1 @@
+"""Prometheus metrics: `catalogue` declares them and `recording` feeds them."""

@@ -1,0 +1,77 @@
+"""Every metric, declared once. Names and labels are public, and no label ever holds a key."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# On every series, so that several contracts can share one Prometheus.
+SCOPE_LABELS = ("environment", "sut", "scenario")
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    kind: Literal["counter", "gauge", "histogram"]
+    help: str
+    labels: tuple[str, ...] = ()
+    buckets: tuple[float, ...] = ()
+
+
+CATALOGUE: list[Metric] = []
+
+
+def _declare(
+    name: str,
+    kind: Literal["counter", "gauge", "histogram"],
+    help: str,
+    *labels: str,
+    buckets: tuple[float, ...] = (),
+) -> Metric:
+    CATALOGUE.append(Metric(f"sqa_{name}", kind, help, labels, buckets))
+    return CATALOGUE[-1]
+
+
+_REQUEST = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10)
+_LANDING = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
+
+SEEN = _declare("events_seen_total", "counter", "Records in the source, sampled or not.")
+SAMPLED = _declare("events_sampled_total", "counter", "Events that the sample picked.")
+DUPLICATE = _declare(
+    "events_duplicate_total", "counter", "Sampled events whose run was pending or stored already."
+)
+PASSED_OVER = _declare(
+    "events_passed_over_total", "counter", "Records that are not events of this contract.", "reason"
+)
+REJECTED = _declare("events_rejected_total", "counter", "Records that could not be used.", "reason")
+LOST = _declare(
+    "events_lost_total",
+    "counter",
+    "Records never read: expired from the log, or later than the overlap.",
+    "reason",
+)
+RUNS = _declare("runs_total", "counter", "Runs stored.", "outcome")
+CLAIMS = _declare(
+    "claims_total", "counter", "Claims decided, other than excused ones.", "claim", "outcome"
+)
+EXCUSED = _declare("claims_excused_total", "counter", "Claims excused by `unless`.", "claim")
+GAPS = _declare("gaps_total", "counter", "Claims falsified, whatever their strength.", "claim")
+LANDING = _declare(
+    "effect_landing_seconds",
+    "histogram",
+    "From the event to its effect: by `landed`, or else to the look that first saw it.",
+    "claim",
+    buckets=_LANDING,
+)
+LOOKUPS = _declare(
+    "lookups_total", "counter", "Requests to components; each is a batch.", "component", "outcome"
+)
+LOOKUP_TIME = _declare(
+    "lookup_seconds", "histogram", "Time per request.", "component", buckets=_REQUEST
+)
+COMPONENT_UP = _declare("component_up", "gauge", "0 during a component's outage.", "component")
+WRITES = _declare("store_writes_total", "counter", "Writes to the result store.", "result")
+STORE_UP = _declare("store_up", "gauge", "0 while the result store cannot be used.")
+CHECKPOINTS = _declare("checkpoints_total", "counter", "Commits and cursor saves.", "result")
+SOURCE_UP = _declare("source_up", "gauge", "0 while the source cannot be read.")
+LAG = _declare("source_lag_seconds", "gauge", "How far reading is behind the source's head.")
+LAG_RECORDS = _declare("source_lag_records", "gauge", "Kafka: records not yet read.")
+PENDING = _declare("pending_events", "gauge", "Events in hand whose run is not stored yet.")

@@ -1,0 +1,215 @@
+"""Follows the table: census, fetch what changed, deliver, checkpoint."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
+from functools import partial
+from typing import TypeVar
+
+import structlog
+
+from sqa_tail.sources.base import Delivery, Intake, SourceContext, SourceError, SourceStatus, Tally
+from sqa_tail.sources.clickhouse.checkpoints import Checkpoints
+from sqa_tail.sources.clickhouse.cursor import Cursor, Poll, Span
+from sqa_tail.sources.clickhouse.layout import Layout
+from sqa_tail.sources.clickhouse.settings import ClickHouseSourceSettings
+from sqa_tail.sources.clickhouse.table import Reach, Row, Table
+from verifiers.components.base import ComponentError, UnavailableError, WrongQuestionError
+from verifiers.events import EARLIEST_NS, Event, PassedOver, Rejection
+from verifiers.times import NS, format_duration, format_time
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_DELIVERED_AT_ONCE = 1000
+_SMALL_WINDOW_ROWS = 10_000_000
+_DESCRIBE_EVERY = 60.0
+_LONGEST_PAUSE = 10.0
+
+
+def read_row(context: SourceContext, table: str, row: Row) -> Event | Rejection | PassedOver:
+    return context.reader.read(row.data, position=f"{table}@{format_time(row.position)}")
+
+
+class Poller:
+    def __init__(
+        self,
+        settings: ClickHouseSourceSettings,
+        context: SourceContext,
+        table: Table,
+        checkpoints: Checkpoints,
+        intake: Intake,
+        tally: Tally,
+    ) -> None:
+        self._settings, self._context, self._table = settings, context, table
+        self._checkpoints, self._intake, self._tally = checkpoints, intake, tally
+        self._cursor: Cursor | None = None
+        self._reach = Reach()
+        self._problem: str | None = f"{settings.table} has not been read yet"
+        self._failures = 0
+        self._idle = False
+        self._skew = 0.0  # the server's clock less ours
+
+    def status(self) -> SourceStatus:
+        if self._cursor is None or self._idle:
+            return SourceStatus(self._problem)
+        lag = self._context.clock() + self._skew - self._cursor.head / NS
+        return SourceStatus(self._problem, lag_seconds=max(0.0, lag))
+
+    def stored(self, deliveries: Sequence[Delivery]) -> None:
+        if self._cursor:
+            for delivery in deliveries:
+                self._cursor.release(delivery.offset)
+
+    async def checkpoint(self) -> None:
+        if self._cursor is None or (position := self._cursor.checkpoint) == self._checkpoints.saved:
+            return
+        try:
+            await self._checkpoints.save(position)
+        except ComponentError as error:
+            log.warning("the cursor could not be saved", error=str(error))
+            self._tally.checkpointed(False)
+        else:
+            self._tally.checkpointed(True)
+
+    async def run(self, *, until_idle: bool) -> None:
+        """Raises SourceError, or WrongQuestionError for the table."""
+        layout, described_at = await self._describe(), self._context.clock()
+        cursor = self._cursor = Cursor(await self._resume(), round(self._settings.overlap * NS))
+        while True:
+            try:
+                caught_up = await self._poll(cursor, layout)
+            except WrongQuestionError:
+                before, layout = layout, await self._describe()
+                if layout.columns == before.columns:
+                    raise
+                continue
+            if caught_up and until_idle:
+                return
+            if caught_up:
+                await asyncio.sleep(self._settings.poll_interval)
+            if self._context.clock() - described_at >= _DESCRIBE_EVERY:
+                layout, described_at = await self._describe(), self._context.clock()
+
+    async def _describe(self) -> Layout:
+        layout = await self._persist(self._table.describe)
+        layout.sampled(self._context.sampler)  # a misspelt field is refused before a cursor exists
+        if layout.cursor.family in ("Date", "Date32") and self._settings.overlap < 86_400:
+            raise SourceError(
+                f"`{'.'.join(layout.cursor.path)}` holds only a date, so nearly every row would "
+                "come too late; set source.cursor to a column with the time of arrival"
+            )
+        return layout
+
+    async def _resume(self) -> int:
+        now = await self._persist(self._table.now)
+        store = "the cursor in the result store"
+        try:
+            position = await self._persist(self._checkpoints.load, store)
+            if position is None:
+                start = self._settings.start.time_ns(now - now % NS)
+                position = max(EARLIEST_NS, start)
+                # Saved at once, or a restart would take a later `latest` and leave a hole.
+                await self._persist(partial(self._checkpoints.save, position), store)
+        except WrongQuestionError as error:
+            raise SourceError(f"cannot use {store}: {error}") from None
+        log.info("following", table=self._settings.table, since=format_time(position))
+        return position
+
+    async def _poll(self, cursor: Cursor, layout: Layout) -> bool:
+        """Whether it has caught up with the server's clock."""
+        now = await self._persist(self._table.now)
+        self._skew = now / NS - self._context.clock()
+        if cursor.checkpoint > now + 60 * NS:
+            self._problem = (
+                f"the cursor is at {format_time(cursor.checkpoint)}, ahead of the server's clock "
+                f"({format_time(now)}); nothing is read until then"
+            )
+            return True
+        poll, sampled = cursor.plan(now, self._reach.ns), layout.sampled(self._context.sampler)
+        try:
+            census = await self._table.census(layout, sampled, poll, cursor.width)
+        except WrongQuestionError:
+            raise
+        except ComponentError as error:
+            self._reach.shrink(error)
+            await self._wait(error)
+            return False
+        self._recovered()
+        self._tally.seen(cursor.unseen(poll, census))
+        for span in cursor.changed(poll, census):
+            await self._fetch(cursor, layout, sampled, poll, span)
+        cursor.finish(poll, census)
+        self._recovered()
+        self._idle = poll.reaches_now
+        if not self._idle and sum(b.rows for b in census.values()) < _SMALL_WINDOW_ROWS:
+            self._reach.grow()
+        await self._audit(cursor, layout, poll)
+        return poll.reaches_now
+
+    async def _fetch(
+        self, cursor: Cursor, layout: Layout, sampled: str, poll: Poll, span: Span
+    ) -> None:
+        self._idle = False
+        cursor.advance(poll, span.since)
+        pages = self._table.pages(layout, layout.cursor, span, sampled, self._wait)
+        async with aclosing(pages):
+            async for page in pages:
+                self._recovered()
+                for start in range(0, len(page), _DELIVERED_AT_ONCE):
+                    rows = page[start : start + _DELIVERED_AT_ONCE]
+                    deliveries = [each for row in rows if (each := self._admit(cursor, row))]
+                    cursor.advance(poll, rows[-1].position)
+                    if deliveries:
+                        await self._intake.put(deliveries)
+
+    def _admit(self, cursor: Cursor, row: Row) -> Delivery | None:
+        if not cursor.is_new(row.position, row.fingerprint):
+            return None
+        read = read_row(self._context, self._settings.table, row)
+        if isinstance(read, PassedOver):
+            self._tally.passed_over(read)
+            return None
+        item = self._context.sampler.pick(read) if isinstance(read, Event) else read
+        if item is None:
+            return None
+        cursor.hold(row.position)
+        return Delivery(item, self._settings.table, row.position)
+
+    async def _audit(self, cursor: Cursor, layout: Layout, poll: Poll) -> None:
+        if (span := cursor.audit_due(poll)) is None:
+            return
+        try:
+            counts = await self._table.counts(layout, span, cursor.width)
+        except ComponentError as error:
+            log.warning("late rows could not be counted", error=str(error))
+            counts = {}
+        if late := cursor.too_late(poll, counts):
+            self._tally.seen(late)
+            self._tally.lost("late", late)
+            log.warning(
+                "rows landed later than the overlap; set source.cursor or raise source.overlap",
+                rows=late,
+                overlap=format_duration(self._settings.overlap),
+            )
+
+    async def _persist(self, call: Callable[[], Awaitable[T]], what: str = "") -> T:
+        while True:
+            try:
+                return await call()
+            except UnavailableError as error:
+                await self._wait(error, what)
+
+    async def _wait(self, error: ComponentError, what: str = "") -> None:
+        self._problem = f"cannot reach {what or self._settings.table}: {error}"
+        self._idle = False
+        if not self._failures:
+            log.warning("the source is waiting", problem=self._problem)
+        self._failures += 1
+        pause = min(self._settings.poll_interval, 0.5) * 2 ** min(self._failures - 1, 16)
+        await asyncio.sleep(min(pause, _LONGEST_PAUSE))
+
+    def _recovered(self) -> None:
+        if self._failures:
+            log.info("the source is reading again")
+        self._problem, self._failures = None, 0

@@ -1,0 +1,182 @@
+"""The queries that are sent to the source's table. None needs a setting or a right to write."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
+from typing import NamedTuple
+
+from clickhouse_connect.driver.external import ExternalData
+
+from sqa_tail.sources.base import SourceError
+from sqa_tail.sources.clickhouse.cursor import Bucket, Census, Poll, Span
+from sqa_tail.sources.clickhouse.fields import Field
+from sqa_tail.sources.clickhouse.layout import Layout
+from sqa_tail.sources.clickhouse.settings import ClickHouseSourceSettings
+from verifiers.components.base import ComponentError, IncompleteError, WrongQuestionError
+from verifiers.components.clickhouse.columns import TIMES
+from verifiers.components.clickhouse.connection import ClickHouse, Result, quote_table
+from verifiers.contract.spec import EventSpec
+from verifiers.events import EARLIEST_NS
+from verifiers.times import NS
+from verifiers.values import TooDeepError, Value, encode
+
+# Called after each failure that may pass. It waits before the next try, or raises to give up.
+Patience = Callable[[ComponentError], Awaitable[None]]
+
+_FIRST_REACH = 6 * 3600 * NS
+_LONGEST_REACH = 20 * 365 * 86_400 * NS
+
+
+class Row(NamedTuple):
+    position: int
+    fingerprint: int
+    data: dict[str, Value]
+
+
+class Reach:
+    """How much time one query takes on. It grows while answers are small, and shrinks on failure."""
+
+    def __init__(self, ns: int = _FIRST_REACH) -> None:
+        self.ns = ns
+
+    def grow(self) -> None:
+        self.ns = min(self.ns * 8, _LONGEST_REACH)
+
+    def shrink(self, error: ComponentError) -> None:
+        if isinstance(error, IncompleteError) and self.ns <= NS:
+            raise SourceError(f"a limit of the server stops even the smallest read: {error}")
+        self.ns = max(self.ns // 8, NS)
+
+
+class Table:
+    """Calls raise ComponentError, or SourceError where they say so."""
+
+    def __init__(self, settings: ClickHouseSourceSettings, spec: EventSpec) -> None:
+        self._settings, self._spec = settings, spec
+        self._name = quote_table(settings.table)
+        self._connection: ClickHouse | None = None
+
+    async def describe(self) -> Layout:
+        """Raises SourceError if the columns do not fit the contract."""
+        described = await self._query(f"DESCRIBE TABLE {self._name}")
+        columns = {
+            column["name"]: " ".join(column["type"].split()).replace("( ", "(")
+            for column in described.records()
+            if column["default_type"] != "EPHEMERAL"
+            and not column["type"].startswith("AggregateFunction")
+            and not column.get("is_subcolumn")
+        }
+        if self._connection and (locked := self._connection.locked_settings):
+            settings = ", ".join(f"{name} = {value}" for name, value in locked.items())
+            raise SourceError(
+                f"the source's user is held to {settings}, so rows could go missing unnoticed; "
+                "take that out of the user's profile"
+            )
+        return Layout(columns, self._spec, self._settings)
+
+    async def now(self) -> int:
+        return int((await self._query("SELECT toUnixTimestamp64Nano(now64(9))")).rows[0][0])
+
+    async def census(self, layout: Layout, sampled: str, poll: Poll, width: int) -> Census:
+        field, zone = layout.cursor, layout.zone
+        found = await self._query(
+            f"SELECT greatest(intDiv({field.ns(zone)}, {width}), {poll.first_bucket - 1}) AS _sqa_b,"
+            f" count(), countIf({sampled}), sum(if({sampled}, {layout.fingerprint}, 0))"
+            f" FROM {self._name} WHERE {field.within(poll.span, zone)} GROUP BY _sqa_b"
+        )
+        return {index: Bucket(*sums) for index, *sums in found.rows}
+
+    async def counts(self, layout: Layout, span: Span, width: int) -> dict[int, int]:
+        field, zone = layout.cursor, layout.zone
+        found = await self._query(
+            f"SELECT intDiv({field.ns(zone)}, {width}) AS _sqa_b, count()"
+            f" FROM {self._name} WHERE {field.within(span, zone)} GROUP BY _sqa_b"
+        )
+        return dict(found.rows)
+
+    async def pages(
+        self,
+        layout: Layout,
+        by: Field,
+        span: Span,
+        condition: str,
+        patience: Patience,
+        keys: Collection[str] | None = None,
+    ) -> AsyncGenerator[list[Row], None]:
+        """The rows that meet `condition`, in order. The fingerprint orders those of one instant."""
+        external = None
+        if keys is not None:
+            data = b"\n".join(encode([key]) for key in keys)
+            external = ExternalData(
+                file_name="_sqa_keys", data=data, fmt="JSONCompactEachRow", structure="key String"
+            )
+            condition += f" AND {layout.key} IN _sqa_keys"
+        size, since, after = self._settings.page_size, span.since, "1"
+        reach = Reach(span.until - span.since)
+        while since < span.until:
+            part = Span(since, min(span.until, since + reach.ns))
+            where = f"{by.within(part, layout.zone)} AND {condition} AND {after}"
+            try:
+                page = await self._rows(layout, by, where, "ASC", size, external)
+            except WrongQuestionError:
+                raise
+            except ComponentError as error:
+                reach.shrink(error)
+                await patience(error)
+                continue
+            if len(page) < size:
+                since, after = part.until, "1"
+                reach.grow()
+            else:
+                # In a table that is not sorted by time, each page costs all that it could reach.
+                last = page[-1]
+                reach.ns, since = max(NS, 2 * (last.position - since)), last.position
+                after = f"(_sqa_p > {last.position} OR _sqa_f > {last.fingerprint})"
+            if page:
+                yield page
+
+    async def newest(self, layout: Layout, count: int) -> list[Row]:
+        """Looks back step by step, so that a busy table is not scanned."""
+        field, now, reach = layout.cursor, await self.now(), Reach(60 * NS)
+        rows: list[Row] = []
+        until = now + 1
+        while len(rows) < count and until > EARLIEST_NS:
+            span = Span(max(EARLIEST_NS, until - reach.ns), until)
+            where = field.within(span, layout.zone)
+            rows += await self._rows(layout, field, where, "DESC", count - len(rows))
+            until = span.since
+            reach.grow()
+        # Rows that no window holds show preflight why the table seems empty.
+        return rows or await self._rows(layout, field, "1", "DESC", count)
+
+    async def close(self) -> None:
+        if self._connection:
+            await self._connection.close()
+
+    async def _rows(
+        self,
+        layout: Layout,
+        by: Field,
+        where: str,
+        direction: str,
+        limit: int,
+        external: ExternalData | None = None,
+    ) -> list[Row]:
+        order = by.sql if by.family in TIMES else "_sqa_p"
+        found = await self._query(
+            f"SELECT {by.ns(layout.zone)} AS _sqa_p, {layout.fingerprint} AS _sqa_f,"
+            f" {layout.selected} FROM {self._name} WHERE {where}"
+            f" ORDER BY {order} {direction}, _sqa_f LIMIT {limit:d}",
+            external,
+            plain=True,
+        )
+        return [Row(row[0], row[1], layout.event(row[2:])) for row in found.rows]
+
+    async def _query(
+        self, sql: str, external: ExternalData | None = None, *, plain: bool = False
+    ) -> Result:
+        if self._connection is None:
+            url, tls, timeout = self._settings.url, self._settings.tls, self._settings.timeout
+            self._connection = ClickHouse(url, tls=tls, timeout=timeout, concurrency=2)
+        try:
+            return await self._connection.query(sql, external=external, plain=plain)
+        except TooDeepError as error:
+            raise WrongQuestionError(f"a row is {error}; read a view without it") from None

@@ -1,4 +1,7 @@
-"""MongoDB's Extended JSON, canonical, relaxed or legacy, to plain values."""
+"""MongoDB's Extended JSON, canonical, relaxed or legacy, to the values that its lookup gives.
+
+bson's own reader is not used: it refuses ordinary objects that happen to have such a key.
+"""
 
 import base64
 from collections.abc import Callable, Mapping
@@ -9,6 +12,12 @@ from verifiers.times import NS, parse_time
 from verifiers.values import Value, normalise, timestamp
 
 
+def _text(value: Value) -> str:
+    if type(value) is not str:
+        raise TypeError
+    return value
+
+
 def _object_id(text: Value) -> Value:
     if len(raw := bytes.fromhex(text)) != 12:
         raise ValueError
@@ -17,12 +26,13 @@ def _object_id(text: Value) -> Value:
 
 def _date(value: Value) -> Value:
     value = from_extended(value)
-    return timestamp(value * 10**6 if type(value) is int else parse_time(value + ""))
+    return timestamp(value * 10**6 if type(value) is int else parse_time(_text(value)))
 
 
 def _binary(text: str, subtype: object) -> Value:
     raw = base64.b64decode(text, validate=True)
-    return str(UUID(bytes=raw)) if int(str(subtype), 16) == 4 else normalise(raw)
+    is_uuid = int(str(subtype), 16) == 4 and len(raw) == 16
+    return str(UUID(bytes=raw)) if is_uuid else normalise(raw)
 
 
 _WRAPPERS: Mapping[str, Callable[[Value], Value]] = {
@@ -36,7 +46,16 @@ _WRAPPERS: Mapping[str, Callable[[Value], Value]] = {
     "$uuid": lambda text: str(UUID(str(text))),
     "$timestamp": lambda parts: timestamp(int(parts["t"]) * NS),
     "$undefined": lambda _: None,
-    "$symbol": str,
+    "$regularExpression": lambda parts: _text(parts["pattern"]),
+    "$symbol": _text,
+    "$code": _text,
+    "$minKey": lambda _: "MinKey",
+    "$maxKey": lambda _: "MaxKey",
+}
+_PAIRS: Mapping[frozenset[str], Callable[[Value], Value]] = {
+    frozenset({"$binary", "$type"}): lambda pair: _binary(pair["$binary"], pair["$type"]),
+    frozenset({"$regex", "$options"}): lambda pair: _text(pair["$regex"]),
+    frozenset({"$code", "$scope"}): lambda pair: _text(pair["$code"]),
 }
 
 
@@ -51,8 +70,8 @@ def from_extended(value: Value) -> Value:
             ((name, inner),) = value.items()
             if name in _WRAPPERS:
                 return _WRAPPERS[name](inner)
-        elif len(value) == 2 and value.keys() == {"$binary", "$type"}:
-            return _binary(value["$binary"], value["$type"])
+        elif len(value) == 2 and (convert := _PAIRS.get(frozenset(value))):
+            return convert(value)
     except (ValueError, TypeError, LookupError, ArithmeticError):
         return value
     return {

@@ -12,6 +12,7 @@ from sqa_tail.feeds.logical import from_connect_schema
 from sqa_tail.feeds.settings import OPERATIONS
 from sqa_tail.sampling import Sampler
 from verifiers.events import EventReader
+from verifiers.identity import key_part
 from verifiers.times import parse_time
 from verifiers.values import Value, dig, normalise
 
@@ -85,7 +86,9 @@ class Peek:
             if type(part) is int:
                 part = str(part)
             elif type(part) is not str or not part:
-                return self.picks(_plain(fields))
+                part = key_part(from_extended(part))
+                if part is None:
+                    return True
             key = part if key is None else f"{key}/{part}"
         return key is None or mmh3.hash(key, 0, False) < self._threshold
 

@@ -1,11 +1,16 @@
 import json
 import sys
+import uuid
+from datetime import datetime
 
+import bson
 import pytest
+from bson import json_util
 from pydantic import ValidationError
 
 from sqa_tail.feeds.settings import FeedSettings
 from tests.sqa_tail.feeds.kit import AT, AT_MS, AT_NS, debezium, feed_of, framed, read, reader_of
+from verifiers.components.mongodb import documents
 from verifiers.events import NO_META, PassedOver, Reason
 from verifiers.identity import RunScope
 from verifiers.values import encode, normalise, timestamp
@@ -122,6 +127,19 @@ def test_unusable_input_is_rejected_with_reason_and_position(value, reason, deta
     assert (rejection.reason, rejection.position) == (reason, "orders/0@7")
     assert detail in rejection.detail
     assert bool(rejection.payload) == bool(value) and len(rejection.payload) <= 4096
+
+
+@pytest.mark.parametrize("mode", ["CANONICAL", "RELAXED", "LEGACY"])
+def test_every_bson_type_equals_what_a_lookup_finds(mode):
+    oid = bson.ObjectId(bytes(range(12)))
+    stored = [oid, bson.Int64(2**53 + 1), 5, 1.5, float("nan"), float("inf"), None, True, "é"]
+    stored += [datetime(2026, 1, 31, 9, 0, 0, 5000), datetime(1901, 1, 1), bson.DatetimeMS(2**62)]
+    stored += [bson.Decimal128(text) for text in ("19.99", "NaN", "1E+30", "-Infinity")]
+    stored += [b"\1", bson.Binary.from_uuid(uuid.UUID(UUID)), bson.Binary(bytes(16), 3)]
+    stored += [bson.Timestamp(5, 6), bson.Regex("^a", "i"), bson.MinKey(), bson.MaxKey()]
+    stored += [bson.Code("f"), bson.Code("f", {"a": 1}), bson.DBRef("orders", oid)]
+    text = json_util.dumps(stored, json_options=getattr(json_util, f"{mode}_JSON_OPTIONS"))
+    assert read(FEED, holding(text)).data["x"] == documents.plain(stored)
 
 
 def test_many_small_objects_are_not_deep():

@@ -53,6 +53,7 @@ class Cursor:
         self._whole_overlap_at = 0
         self._audited_at = 0
         self._census: dict[int, Bucket] = {}
+        self._fetched: dict[int, Bucket] = {}
         self._pending: Counter[int] = Counter()
         self._delivered: dict[int, set[int]] = {}
         self._room = remembered
@@ -75,12 +76,13 @@ class Cursor:
     def changed(self, poll: Poll, census: Census) -> list[Span]:
         """Where sampled rows have appeared, in order."""
         spans: list[Span] = []
-        between = 0
+        self._fetched, between = {}, 0
         for index, bucket in sorted(census.items()):
             old = index < poll.first_bucket
             if not bucket.sampled or (not old and bucket[1:] == self._known(index)[1:]):
                 between += bucket.sampled
                 continue
+            self._fetched[index] = Bucket(bucket.rows)
             since = poll.span.since if old else max(poll.span.since, index * self.width)
             if spans and between < _WORTH_SKIPPING:
                 since = spans.pop().since
@@ -99,11 +101,15 @@ class Cursor:
 
     def is_new(self, position: int, fingerprint: int) -> bool:
         """Remembers the row. With no room left the oldest are forgotten, and may be new again."""
-        if fingerprint in self._delivered.get(position // self.width, ()):
+        index = position // self.width
+        if (sums := self._fetched.get(index)) is not None:
+            checksum = (sums.checksum + fingerprint) % 2**64
+            self._fetched[index] = Bucket(sums.rows, sums.sampled + 1, checksum)
+        if fingerprint in self._delivered.get(index, ()):
             return False
         if not self._room:
             self._room = len(self._delivered.pop(min(self._delivered)))
-        self._delivered.setdefault(position // self.width, set()).add(fingerprint)
+        self._delivered.setdefault(index, set()).add(fingerprint)
         self._room -= 1
         return True
 
@@ -127,7 +133,8 @@ class Cursor:
         self.advance(poll, poll.span.until)
         if poll.settles is not None:
             self._whole_overlap_at = poll.now
-        merged = {**self._census, **census}
+        # What was fetched counts, not what was promised: a lagging replica may have answered.
+        merged = {**self._census, **census, **self._fetched}
         self._census = {i: bucket for i, bucket in merged.items() if i >= poll.first_bucket}
 
     def audit_due(self, poll: Poll) -> Span | None:

@@ -64,7 +64,7 @@ class Field:
     def key_text(self) -> str:
         """`key_part`, with '' for its None."""
         if self.family.startswith("Decimal"):
-            return self._or_empty(f"if(position({self._text()}, '.'), '', {self._text()})")
+            return self._or_empty(f"if(position({self._text()}, '.') > 0, '', {self._text()})")
         if self.family.startswith(_FRACTIONAL):
             whole = f"accurateCastOrNull(toFloat64OrNull({self._text()}), 'Int64')"
             return self._or_empty(f"toString({whole})")

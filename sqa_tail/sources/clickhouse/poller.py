@@ -136,13 +136,13 @@ class Poller:
             await self._wait(error)
             return False
         self._recovered()
-        self._tally.seen(cursor.unseen(poll, census))
+        self._tally.seen(unseen := cursor.unseen(poll, census))
         for span in cursor.changed(poll, census):
             await self._fetch(cursor, layout, sampled, poll, span)
         cursor.finish(poll, census)
         self._recovered()
         self._idle = poll.reaches_now
-        if not self._idle and sum(b.rows for b in census.values()) < _SMALL_WINDOW_ROWS:
+        if not self._idle and unseen < _SMALL_WINDOW_ROWS:
             self._reach.grow()
         await self._audit(cursor, layout, poll)
         return poll.reaches_now

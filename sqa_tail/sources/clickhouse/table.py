@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 
 class Reach:
-    """How much time one query takes on. It grows while answers are small, and shrinks on failure."""
+    """How much time one query takes on. Grows while answers are small, shrinks on failure."""
 
     def __init__(self, ns: int = _FIRST_REACH) -> None:
         self.ns = ns
@@ -77,8 +77,9 @@ class Table:
 
     async def census(self, layout: Layout, sampled: str, poll: Poll, width: int) -> Census:
         field, zone = layout.cursor, layout.zone
+        bucket = f"greatest(intDiv({field.ns(zone)}, {width}), {poll.first_bucket - 1})"
         found = await self._query(
-            f"SELECT greatest(intDiv({field.ns(zone)}, {width}), {poll.first_bucket - 1}) AS _sqa_b,"
+            f"SELECT {bucket} AS _sqa_b,"
             f" count(), countIf({sampled}), sum(if({sampled}, {layout.fingerprint}, 0))"
             f" FROM {self._name} WHERE {field.within(poll.span, zone)} GROUP BY _sqa_b"
         )

@@ -1,0 +1,139 @@
+from collections import Counter
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from sqa_tail.sources.clickhouse.cursor import Bucket, Cursor
+from verifiers.times import NS
+
+START = 1_700_000_000 * NS + 250
+HOUR = 3600 * NS
+
+
+def census(rows, cursor, poll):
+    """`rows` are (position, fingerprint); those with an odd fingerprint are sampled."""
+    buckets = {}
+    for position, fingerprint in rows:
+        if poll.span.since <= position < poll.span.until:
+            index = max(position // cursor.width, poll.first_bucket - 1)
+            was, sampled = buckets.get(index, Bucket()), fingerprint % 2
+            buckets[index] = Bucket(
+                was.rows + 1, was.sampled + sampled, was.checksum + sampled * fingerprint
+            )
+    return buckets
+
+
+def fetch(cursor, poll, counted, rows):
+    """Yields each new row, held, as the poller would."""
+    for span in cursor.changed(poll, counted):
+        cursor.advance(poll, span.since)
+        for row in sorted(r for r in rows if r[1] % 2 and span.since <= r[0] < span.until):
+            if new := cursor.is_new(*row):
+                cursor.hold(row[0])
+            cursor.advance(poll, row[0])
+            if new:
+                yield row
+    cursor.finish(poll, counted)
+
+
+def poll_once(cursor, now, rows, replica=None):
+    poll = cursor.plan(now, HOUR)
+    return list(
+        fetch(cursor, poll, census(rows, cursor, poll), rows if replica is None else replica)
+    )
+
+
+class Following(RuleBasedStateMachine):
+    @initialize(overlap=st.sampled_from([0, 5, 300, 1000]), backlog=st.sampled_from([0, 3 * HOUR]))
+    def begin(self, overlap, backlog):
+        self.overlap, self.now = overlap * NS, START + backlog
+        self.rows = [(START + backlog * n // 7, n) for n in range(8)]
+        self.stored, self.saved = set(), START
+        self.restart()
+        self.restarted = False
+
+    @rule()
+    def restart(self):
+        self.cursor, self.reading = Cursor(self.saved, self.overlap), None
+        self.pending, self.delivered, self.seen, self.restarted = [], Counter(), 0, True
+
+    @rule(ns=st.sampled_from([1, NS // 3, NS, 29 * NS, 301 * NS, 2 * HOUR]))
+    def time_passes(self, ns):
+        self.now += ns
+
+    @rule(tenths_late=st.integers(0, 10), count=st.integers(1, 3))
+    def rows_land(self, tenths_late, count):
+        position = max(START, self.now - self.overlap * tenths_late // 10)
+        self.rows += [(position, len(self.rows) + n) for n in range(count)]
+
+    @rule(reach=st.sampled_from([NS, HOUR, 99 * HOUR]), steps=st.sampled_from([1, 2, 999]))
+    def read(self, reach, steps):
+        if self.reading is None:
+            poll = self.cursor.plan(self.now, reach)
+            counted = census(self.rows, self.cursor, poll)
+            self.seen += self.cursor.unseen(poll, counted)
+            self.reading = fetch(self.cursor, poll, counted, self.rows)
+        for _ in range(steps):
+            if (row := next(self.reading, None)) is None:
+                self.reading = None
+                return
+            self.pending.append(row)
+            self.delivered[row] += 1
+
+    @precondition(lambda self: self.pending)
+    @rule(which=st.integers(0, 99))
+    def store(self, which):
+        row = self.pending.pop(which % len(self.pending))
+        self.stored.add(row)
+        self.cursor.release(row[0])
+
+    @rule()
+    def save(self):
+        self.saved = self.cursor.checkpoint
+
+    @invariant()
+    def the_checkpoint_passes_no_unstored_row(self):
+        passed = {row for row in self.rows if row[1] % 2 and row[0] < self.cursor.checkpoint}
+        assert passed <= self.stored
+        assert self.cursor.checkpoint >= self.saved
+
+    @invariant()
+    def no_row_is_delivered_twice(self):
+        assert set(self.delivered.values()) <= {1}
+
+    def teardown(self):
+        if not hasattr(self, "rows"):
+            return
+        self.now += 2 * self.overlap + 9 * NS
+        for _ in range(2):
+            self.read(10**6 * HOUR, 10**6)
+        while self.pending:
+            self.store(0)
+        assert self.stored == {row for row in self.rows if row[1] % 2}
+        assert self.cursor.checkpoint > self.now - self.overlap - self.cursor.width
+        assert self.restarted or self.seen == len(self.rows)
+
+
+TestFollowing = Following.TestCase
+TestFollowing.settings = settings(max_examples=150, stateful_step_count=40)
+
+
+def test_a_row_that_a_lagging_replica_left_out_is_fetched_again():
+    cursor, rows = Cursor(START, 300 * NS), [(START, 1), (START, 3)]
+    assert poll_once(cursor, START + NS, rows, replica=rows[:1]) == rows[:1]
+    assert poll_once(cursor, START + 2 * NS, rows) == rows[1:]
+
+
+def test_an_overlap_that_has_not_changed_is_not_fetched():
+    cursor, rows = Cursor(START, 300 * NS), [(START + n * NS, n) for n in range(9)]
+    poll_once(cursor, START + 10 * NS, rows)
+    poll = cursor.plan(START + 60 * NS, HOUR)
+    assert poll.span.since == START
+    assert cursor.changed(poll, census(rows, cursor, poll)) == []
+
+
+def test_with_no_room_the_oldest_rows_are_forgotten_first():
+    cursor = Cursor(START, 300 * NS, remembered=3)
+    assert all(cursor.is_new(START + n * NS, n) for n in range(4))
+    assert [cursor.is_new(START + n * NS, n) for n in (3, 2, 1, 0)] == [False, False, False, True]

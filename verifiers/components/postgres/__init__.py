@@ -1,0 +1,19 @@
+"""PostgreSQL, through psycopg, which is an optional extra."""
+
+from importlib.util import find_spec
+
+from verifiers.components.base import ComponentKind, ComponentSettings, Driver, WrongQuestionError
+from verifiers.contract.lookups import TableLookup
+
+
+def _driver(settings: ComponentSettings) -> Driver[TableLookup]:
+    if find_spec("psycopg") is None:
+        raise WrongQuestionError(
+            "PostgreSQL needs psycopg, which is not installed: pip install 'sqa-tail[postgres]'"
+        )
+    from verifiers.components.postgres.driver import PostgresDriver
+
+    return PostgresDriver(settings)
+
+
+KIND = ComponentKind(driver=_driver, lookup=TableLookup)

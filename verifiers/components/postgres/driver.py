@@ -1,0 +1,134 @@
+"""Table lookups in PostgreSQL."""
+
+import time
+from collections.abc import Sequence
+
+from verifiers.components.base import ComponentSettings, Driver, Query, Remark, WrongQuestionError
+from verifiers.components.match_remarks import as_typed, index_remark, value_remarks
+from verifiers.components.matching import (
+    BATCH,
+    SCHEMA_SECONDS,
+    Answer,
+    answer,
+    batch_rows,
+    nest,
+    too_many_for_a_batch,
+)
+from verifiers.components.postgres.connection import BadValueError, Postgres
+from verifiers.components.postgres.plan import Plan, make_plan
+from verifiers.components.postgres.table import (
+    Table,
+    column_sql,
+    quote_table,
+    quote_text,
+    read_table,
+)
+from verifiers.contract.lookups import TableLookup
+from verifiers.expressions.syntax import Path as ReadPath
+from verifiers.outcomes import Outcome
+from verifiers.values import Value, as_text, encode, normalise
+
+_RELATION = """SELECT relkind IN ('r', 'p', 'm'), row_security_active(oid), pg_is_in_recovery()
+FROM pg_class WHERE oid = $1::text::regclass"""
+
+
+class PostgresDriver(Driver[TableLookup]):
+    def __init__(self, settings: ComponentSettings) -> None:
+        self.connection = Postgres(settings)
+        self._max_rows = settings.max_rows
+        self._tables: dict[str, tuple[float, Table]] = {}
+
+    def batch_size(self, lookup: TableLookup) -> int:
+        return BATCH
+
+    async def fetch(
+        self, lookup: TableLookup, queries: Sequence[Query], reads: frozenset[ReadPath]
+    ) -> Sequence[Answer]:
+        expires, table = self._tables.get(lookup.table, (0.0, None))
+        if table and time.monotonic() < expires:
+            try:
+                return await self._answers(lookup, table, queries, reads)
+            except WrongQuestionError:
+                pass  # the table may have been altered
+        table = await read_table(self.connection, lookup.table)
+        self._tables[lookup.table] = (time.monotonic() + SCHEMA_SECONDS, table)
+        return await self._answers(lookup, table, queries, reads)
+
+    async def ping(self) -> None:
+        await self.connection.query("SELECT 1")
+
+    async def inspect(
+        self, lookup: TableLookup, queries: Sequence[Query], reads: frozenset[ReadPath]
+    ) -> list[Remark]:
+        try:
+            table = await read_table(self.connection, lookup.table)
+            await self.connection.query(make_plan(table, lookup, reads, self._max_rows).sql, "[]")
+        except WrongQuestionError as error:
+            return [Remark(Outcome.ERROR, str(error))]
+        remarks = [Remark(Outcome.PASS, f"`{lookup.table}` may be read, and has the columns")]
+        ((stored, hiding, replica),) = await self.connection.query(
+            _RELATION, quote_table(lookup.table)
+        )
+        if stored and lookup.match.keys() <= table.columns.keys():
+            indexed = [name for name, column in table.columns.items() if column.indexed]
+            remarks.append(index_remark(lookup, indexed, "the first place of any index"))
+        if hiding:
+            text = "row-level security applies to this user: a hidden row looks absent"
+            remarks.append(Remark(Outcome.WARN, text))
+        if replica:
+            text = "this server is a replica: give claims a deadline longer than its lag"
+            remarks.append(Remark(Outcome.WARN, text))
+        return remarks + value_remarks(await self._answers(lookup, table, queries[:BATCH], reads))
+
+    def describe(self, lookup: TableLookup, query: Query) -> str:
+        return as_typed(lookup, query, quote_table(lookup.table), _name, _literal)
+
+    async def close(self) -> None:
+        await self.connection.close()
+
+    async def _answers(
+        self,
+        lookup: TableLookup,
+        table: Table,
+        queries: Sequence[Query],
+        reads: frozenset[ReadPath],
+    ) -> list[Answer]:
+        plan = make_plan(table, lookup, reads, self._max_rows)
+        answers: list[Answer] = [None] * len(queries)
+        values = {}
+        for number, query in enumerate(queries):
+            try:
+                values[number] = plan.values(query)
+            except WrongQuestionError as error:
+                answers[number] = error
+        if values:
+            asked = await self._ask(lookup, plan, list(values.values()))
+            for number, found in zip(values, asked, strict=True):
+                answers[number] = found
+        return answers
+
+    async def _ask(self, lookup: TableLookup, plan: Plan, values: list[Value]) -> list[Answer]:
+        try:
+            rows = await self.connection.query(plan.sql, encode(values).decode())
+        except BadValueError as error:
+            # Only the server knows an enum's labels or an extension's syntax.
+            if len(values) == 1:
+                return [error]
+            half = len(values) // 2
+            first = await self._ask(lookup, plan, values[:half])
+            return first + await self._ask(lookup, plan, values[half:])
+        if len(rows) > batch_rows(self._max_rows):
+            raise too_many_for_a_batch()
+        found: list[list[Value]] = [[] for _ in values]
+        for row in rows:
+            found[row[-1] - 1].append(nest(plan.paths, [normalise(value) for value in row]))
+        return [answer(lookup, own, self._max_rows) for own in found]
+
+
+def _name(name: str) -> str:
+    return column_sql(tuple(name.split(".")), as_json=False).replace("stored.", "", 1)
+
+
+def _literal(value: Value) -> str:
+    # Quoted, a literal takes the column's type.
+    return quote_text(as_text(value))

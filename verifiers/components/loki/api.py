@@ -48,6 +48,7 @@ class LokiApi:
     def __init__(self, settings: LokiSettings) -> None:
         tenant = {"X-Scope-OrgID": settings.tenant} if settings.tenant else None
         self._client = WebClient.of(settings, tenant)
+        self._page_size = settings.page_size
 
     async def ping(self) -> None:
         """Asks the query API, since gateways often have no /ready."""
@@ -88,6 +89,8 @@ class LokiApi:
         reply = await self._client.request("GET", target, max_bytes=_MAX_REPLY)
         if reply.status == 200:
             return reply.body
+        if b"max entries limit" in reply.body and parameters.get("limit") == self._page_size:
+            raise reply.error("lower `page_size`")
         if reply.status in (413, 414, 431) or _PAST_A_LIMIT.search(reply.body):
             raise IncompleteError(f"the query is past one of Loki's limits: {reply.error()}")
         raise reply.error(_ADVICE.get(reply.status, ""))

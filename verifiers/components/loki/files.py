@@ -26,6 +26,10 @@ class Stream:
 
 
 class LogFile:
+    _offset: int
+    _number: int  # of the next line
+    _known: bytes
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._forget()

@@ -58,7 +58,7 @@ def remarks_on(lookup: ObjectLookup, answers: Sequence[Value | ComponentError]) 
         if isinstance(answer, ComponentError):
             wrong = isinstance(answer, WrongQuestionError)
             return [Remark(Outcome.ERROR if wrong else Outcome.WARN, str(answer))]
-    found = [answer for answer in answers if answer]
+    found: list[Value] = [answer for answer in answers if answer]
     if not answers:
         return []
     if not found:

@@ -1,0 +1,32 @@
+"""Redis, with a password, on a plain port and a TLS port."""
+
+from dataclasses import dataclass
+
+from tests.servers import install
+from tests.servers.base import Server, port_field
+
+
+@dataclass(kw_only=True)
+class Redis(Server):
+    name = "redis"
+
+    tls_port: int = port_field()
+    password: str = "redis-test-secret"
+
+    @property
+    def url(self) -> str:
+        return f"redis://:{self.password}@{self.address}"
+
+    def command(self) -> list[str]:
+        options = {
+            "bind": self.host,
+            "port": self.port,
+            "requirepass": self.password,
+            "save": "",
+            "tls-port": self.tls_port,
+            "tls-cert-file": self.certificates.cert,
+            "tls-key-file": self.certificates.key,
+            "tls-ca-cert-file": self.certificates.ca,
+        }
+        words = [word for name, value in options.items() for word in (f"--{name}", value)]
+        return [install.conda("redis-server=8.8.0") / "redis-server", *words]

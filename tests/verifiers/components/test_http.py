@@ -1,0 +1,141 @@
+# ruff: noqa: F401, F811 (fixtures are imported)
+import subprocess
+import sys
+
+import pytest
+from aiohttp import web
+from pydantic import ValidationError
+
+from tests.servers.redis import Redis
+from tests.verifiers.components.asking import component, cut_off, is_error, serve
+from verifiers.components.base import IncompleteError, Query, UnavailableError, WrongQuestionError
+from verifiers.components.http import KIND
+from verifiers.components.ready_only import HATCHET, OPENROUTER, REDIS
+
+
+def status_in_path(request):
+    last = request.path.rpartition("/")[2]
+    headers = {"Location": "/200?token=abcdef", "Set-Cookie": "id=1", "X-Trace": "t"}
+    status = int(last) if last.isdigit() else 200
+    return web.Response(status=status, text='{"a": 1}' if status == 200 else "no", headers=headers)
+
+
+async def test_statuses_are_answers_and_redirects_and_cookies_are_left_alone(serve, component):
+    server = await serve(status_in_path)
+    service = component(KIND, url=server.address)
+    ok, missing, moved = await service.ask(["/200", 404, "/302"], path="p")
+    assert (ok["json"], missing["status"], missing["json"]) == ({"a": 1}, 404, None)
+    assert (moved["status"], moved["headers"]["location"]) == (302, "/200?token=***")
+    assert ok["headers"]["x-trace"] == "t"
+    assert "set-cookie" not in ok["headers"]
+    assert len(server.requests) == 3
+    assert [outcome for outcome, _ in await service.inspect(["/302"], path="p")] == ["warn"]
+
+
+async def test_a_path_stays_below_the_url(serve, component):
+    server = await serve(status_in_path)
+    service = component(KIND, url=f"{server.address}/api/")
+    host = f"127.0.0.1:{server.port}"
+    refused = [f"//{host}/", f"http://{host}/", "../x", "a/%2e%2e/x", "..;/x", "..\\x", "a\r\nb: c"]
+    answers = await service.ask(refused, path="p")
+    assert all(is_error(answer, WrongQuestionError, "the path") for answer in answers)
+    await service.ask([f"@{host}", "/é #%?q=a b", "a%2Fb"], path="p")
+    sent = {request.raw_path for request in server.requests}
+    assert sent == {f"/api/@{host}", "/api/%C3%A9%20%23%25?q=a%20b", "/api/a%2Fb"}
+
+
+async def test_refused_credentials_are_an_error_unless_a_claim_expects_them(serve, component):
+    url = (await serve(status_in_path)).address
+    answers = await component(KIND, url=url).ask(["401", "403"], path="p")
+    assert all(is_error(answer, WrongQuestionError, "credentials") for answer in answers)
+    (found,) = await component(KIND, url=url, accept_statuses=[403]).ask(["403"], path="p")
+    assert found["status"] == 403
+
+
+async def test_one_failing_path_is_not_an_outage(serve, component):
+    service = component(KIND, url=(await serve(status_in_path)).address)
+    for _ in range(15):
+        assert is_error((await service.ask(["500"], path="p"))[0], UnavailableError, "500")
+    assert service.gate.up
+
+
+@pytest.mark.parametrize("paths", [["429"], [f"{n}/500" for n in range(200)]])
+async def test_throttling_or_failing_everywhere_is_an_outage(serve, component, paths):
+    server = await serve(status_in_path)
+    service = component(KIND, url=server.address, concurrency=1)
+    assert all(is_error(a, UnavailableError) for a in await service.ask(paths, path="p"))
+    assert service.gate.down_since is not None
+    assert len(server.requests) < 100
+
+
+async def test_a_cut_or_oversized_body_is_no_answer(serve, component):
+    cut = component(KIND, url=(await serve(cut_off)).address)
+    assert is_error((await cut.ask(["a"], path="p"))[0], UnavailableError, "cut off")
+    small = component(KIND, url=(await serve(status_in_path)).address, max_body_size=4)
+    assert is_error((await small.ask(["a"], path="p"))[0], IncompleteError)
+
+
+async def test_credentials_are_sent_over_tls_and_never_shown(serve, proxy, component):
+    server = await serve(status_in_path)
+    front = proxy(server.port, tls=True)
+    tls = {"ca": front.certificates.ca}
+    url = f"https://me:hunter2@{front.address}?api_key=hunter3"
+    service = component(KIND, url=url, tls=tls, headers={"X-Key": "k"})
+    await service.ask(["a"], path="p")
+    (request,) = server.requests
+    assert request.headers["Authorization"] == "Basic bWU6aHVudGVyMg=="
+    assert (request.headers["X-Key"], request.query["api_key"]) == ("k", "hunter3")
+    shown = service.driver.describe(service.lookup(path="p"), Query(("a",), 0))
+    assert shown == f"curl -i {front.url}/a"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"url": "host:80"}, {"url": "http://u:p@h", "token": "t"}, {"headers": {"A": "b\r\nc: d"}}],
+)
+def test_unusable_settings_are_refused(settings):
+    with pytest.raises(ValidationError):
+        KIND.settings(**settings)
+
+
+@pytest.mark.parametrize(("kind", "path"), [(HATCHET, "/api/ready"), (OPENROUTER, "/key")])
+async def test_readiness_is_one_get_with_the_token(serve, proxy, component, kind, path):
+    statuses = iter([200, 503, 401])
+    server = await serve(lambda _: web.Response(status=next(statuses)))
+    front = proxy(server.port, tls=True)
+    driver = component(kind, url=front.url, token="abcd", tls={"ca": front.certificates.ca}).driver
+    await driver.ping()
+    for error in (UnavailableError, WrongQuestionError):
+        with pytest.raises(error):
+            await driver.ping()
+    assert {(r.path, r.headers["Authorization"]) for r in server.requests} == {
+        (path, "Bearer abcd")
+    }
+    assert kind.settings().url == ""
+
+
+async def test_redis_is_pinged_with_a_password_and_over_tls(private_server, component):
+    redis = private_server(Redis)
+    files = redis.certificates
+    secure = f"rediss://default:{redis.password}@{redis.host}:{redis.tls_port}/0"
+    tls = {"ca": files.ca, "cert": files.client_cert, "key": files.client_key}
+    await component(REDIS, url=redis.url).driver.ping()
+    await component(REDIS, url=secure, tls=tls).driver.ping()
+    for settings, named in [
+        ({"url": f"redis://{redis.address}"}, "NOAUTH"),
+        ({"url": redis.url, "password": "wrong"}, "WRONGPASS"),
+        ({"url": secure}, "tls.ca"),
+    ]:
+        with pytest.raises(WrongQuestionError, match=named):
+            await component(REDIS, **settings).driver.ping()
+    redis.stop()
+    with pytest.raises(UnavailableError, match="refused"):
+        await component(REDIS, url=redis.url).driver.ping()
+
+
+def test_naming_a_kind_imports_no_client_library():
+    code = (
+        "import sys; from verifiers.components import http, loki, ready_only, s3;"
+        "sys.exit(bool({'aiohttp', 'botocore'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -55,7 +55,7 @@ async def component():
 
 @pytest.fixture
 async def serve():
-    """`await serve(answer)`: a server with `address` and `requests`. `answer` may be a coroutine."""
+    """`await serve(answer)`: a server with `address` and `requests`. `answer` may be async."""
     async with AsyncExitStack() as cleanup:
 
         async def start(answer):

@@ -5,6 +5,10 @@ from typing import Literal
 
 # On every series, so that several contracts can share one Prometheus.
 SCOPE_LABELS = ("environment", "sut", "scenario")
+# The values of the `window` label, in seconds.
+KEY_WINDOWS = {"1h": 3600, "6h": 6 * 3600, "3d": 3 * 86_400}
+# A claim decided longer than this after its deadline belongs to a backlog.
+RECENT = 3600
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,16 @@ def _declare(
 _REQUEST = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10)
 _LANDING = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 
+CONTRACT = _declare("contract_info", "gauge", "1 for the contract in force.", "version", "digest")
+CLAIM = _declare(
+    "claim_info", "gauge", "1 for each claim that runs.", "claim", "strength", "status", "method"
+)
+REVISION = _declare(
+    "sut_revision_info", "gauge", "1 for each of the SUT's five latest revisions.", "revision"
+)
+SAMPLE_RATE = _declare("sample_ratio", "gauge", "The share of keys that is sampled.")
+STARTED = _declare("start_time_seconds", "gauge", "When this tail started, in Unix time.")
+HEARTBEATS = _declare("heartbeats_total", "counter", "Rises while the tail's loop runs.")
 SEEN = _declare("events_seen_total", "counter", "Records in the source, sampled or not.")
 SAMPLED = _declare("events_sampled_total", "counter", "Events that the sample picked.")
 DUPLICATE = _declare(
@@ -54,6 +68,49 @@ CLAIMS = _declare(
 )
 EXCUSED = _declare("claims_excused_total", "counter", "Claims excused by `unless`.", "claim")
 GAPS = _declare("gaps_total", "counter", "Claims falsified, whatever their strength.", "claim")
+RECENT_CLAIMS = _declare(
+    "claims_recent_total",
+    "counter",
+    "Claims held, falsified or excused within an hour of their deadline. Pages rest on these.",
+    "claim",
+    "result",
+)
+FAILING_KEYS = _declare(
+    "failing_keys",
+    "gauge",
+    "Distinct keys that falsified the claim in the window, up to 100 or `min_keys`. "
+    "Every replica reports the whole: use `max`.",
+    "claim",
+    "window",
+)
+SCORES = _declare("scores_total", "counter", "Grades given, by band.", "claim", "band")
+SCORE_POINTS = _declare(
+    "score_points_total",
+    "counter",
+    "The sum of the grades. Over `sqa_scores_total`, it is their mean.",
+    "claim",
+)
+RATE_COUNT = _declare(
+    "scorecard_count_total", "counter", "A scorecard rate's numerator, in runs.", "rate"
+)
+RATE_OF = _declare(
+    "scorecard_of_total", "counter", "A scorecard rate's denominator, in runs.", "rate"
+)
+WATCHED = _declare(
+    "watchlist_values", "gauge", "Values known for a watched field or a log.", "field"
+)
+WATCHED_NEW = _declare(
+    "watchlist_new_values",
+    "gauge",
+    "Those first seen in the last hour, once learning is over. Use `max` across replicas.",
+    "field",
+)
+WATCH_LEARNING = _declare(
+    "watchlist_learning", "gauge", "1 while new values are taken as normal.", "field"
+)
+WATCH_FULL = _declare(
+    "watchlist_full", "gauge", "1 when the field has too many values to be watched.", "field"
+)
 LANDING = _declare(
     "effect_landing_seconds",
     "histogram",

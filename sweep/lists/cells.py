@@ -1,0 +1,83 @@
+"""From a file's bytes to rows of cells."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from verifiers.yamlfile import ConfigError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip file; save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
+    b"\x1f\x8b": "compressed; unpack it first",
+    b"{\\rtf": "rich text; save it as plain text",
+    b"%PDF-": "a PDF; save the list as text or CSV",
+}
+_PADDING = " \t\u00a0\u200b\ufeff\x1a"
+_COMMENT = re.compile(r"[ \ufeff]*#[^\r\n]*(?:\r\n?|\n|\Z)")
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: tuple[str, ...]
+    quoted: bool = False  # whether any cell was
+    comment: bool = False
+
+
+def decode(data: bytes, name: str) -> tuple[str, str]:
+    """The text, and a note if its encoding had to be guessed."""
+    for start, what in _NOT_TEXT.items():
+        if data.startswith(start):
+            raise ConfigError(f"{name}: this is {what}")
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+    if encoding is None and 0 in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    for attempt in (encoding,) if encoding else ("utf-8", "cp1252"):
+        try:
+            text = data.decode(attempt)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text, "not UTF-8, so read as Windows-1252" if attempt == "cp1252" else ""
+    raise ConfigError(f"{name}: this is not text in a known encoding; save it as UTF-8")
+
+
+def rows(text: str, separator: str) -> Iterator[Row]:
+    """Every row that is not blank. With no separator, a row is one cell.
+
+    The csv module would drop the quotes of `"a"b`, and cannot say whether a `#` was quoted.
+    """
+    end = f"{re.escape(separator)}\r\n"
+    cell = re.compile(
+        rf'(?:[ \ufeff]*=?"((?:[^"]++|"")*+)" *|([^{end}]*))(\r\n|[{end}]|\Z)',
+    )
+    at, line = 0, 1
+    while at < len(text):
+        first = line
+        if comment := _COMMENT.match(text, at):
+            cells = comment[0].rstrip("\r\n").split(separator or "\n")
+            yield Row(first, tuple(c.strip(_PADDING) for c in cells), comment=True)
+            at, line = comment.end(), line + 1
+            continue
+        cells, quoted = [], False
+        while found := cell.match(text, at):
+            at = found.end()
+            if found[1] is None:
+                cells.append(found[2].strip(_PADDING))
+            else:
+                quoted, line = True, line + len(_LINE_END.findall(found[1]))
+                cells.append(found[1].replace('""', '"').strip(_PADDING))
+            if not separator or found[3] != separator:
+                break
+        line += 1
+        if any(cells):
+            yield Row(first, tuple(cells), quoted)

@@ -1,0 +1,98 @@
+"""Reads a list's keys exactly as written, and says what it left out."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweep.escaping import from_tsv_cell, tsv_cell
+from sweep.lists.cells import decode, rows
+from sweep.lists.layout import OUR_COLUMN, find_layout
+from verifiers.events import MAX_KEY_LENGTH
+from verifiers.values import show
+from verifiers.yamlfile import ConfigError
+
+STDIN = "-"
+_SEPARATOR_HINT = re.compile(r'\A"?sep=."?[,;\t]*(?=[\r\n])')
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class KeyList:
+    keys: tuple[str, ...]  # in the list's order, each once; never empty
+    duplicates: tuple[str, ...]  # each time that a key came again
+    notes: tuple[str, ...]  # for the user: what was skipped or guessed, duplicates included
+
+
+def read_bytes(path: str | Path) -> bytes:
+    """`-` is stdin. Raises ConfigError."""
+    try:
+        return sys.stdin.buffer.read() if str(path) == STDIN else Path(path).read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read the list: {error.strerror}") from None
+
+
+def read_list(path: str | Path, column: str | None = None, names: Sequence[str] = ()) -> KeyList:
+    return parse_list(read_bytes(path), str(path), column, names)
+
+
+def parse_list(
+    data: bytes, name: str, column: str | None = None, names: Sequence[str] = ()
+) -> KeyList:
+    """`names` are likely headings, best first; `a/b` joins two columns. Raises ConfigError."""
+    name = "stdin" if name == STDIN else name
+    if name.lower().endswith((".json", ".jsonl", ".ndjson")):
+        raise ConfigError(f"{name}: a list is text, CSV or TSV, not JSON")
+    text, guess = decode(data, name)
+    text = _SEPARATOR_HINT.sub("", text)
+    layout = find_layout(text, name, column, names)
+    header = layout.header
+    keys: dict[str, None] = {}
+    duplicates: list[str] = []
+    above: list[str] = []
+    keyless: list[str] = []
+    for row in rows(text, layout.separator):
+        if row.comment or (header and row.cells == header.cells):
+            continue
+        parts = [row.cells[index] if index < len(row.cells) else "" for index in layout.columns]
+        key = from_tsv_cell(parts[0]) if layout.escaped else "/".join(parts)
+        if header and row.line < header.line:
+            above.append(show(next(filter(None, row.cells)), 60))
+        elif not all(parts):
+            keyless.append(f"line {row.line}")
+        elif len(key) > MAX_KEY_LENGTH:
+            raise ConfigError(f"{name}:{row.line}: a key has at most {MAX_KEY_LENGTH} characters")
+        elif key in keys:
+            duplicates.append(key)
+        else:
+            keys[key] = None
+    if not keys:
+        raise ConfigError(f"{name}: the list is empty, so there is nothing to verify")
+    if header:
+        headings = " and ".join(show(header.cells[i]) for i in layout.columns if header.cells[i:])
+        read = f"read the column {headings}, under the header on line {header.line}"
+    else:
+        read = f"no header, so read column {layout.columns[0] + 1}" if layout.separator else ""
+    notes = (
+        guess,
+        read,
+        _some("skipped above the header", above),
+        _some("rows with no key", keyless),
+        _some("duplicates, taken once", [show(key, 60) for key in duplicates]),
+        _some("perhaps rounded by a spreadsheet", [k for k in keys if _ROUNDED.fullmatch(k)]),
+    )
+    return KeyList(tuple(keys), tuple(duplicates), tuple(f"{name}: {n}" for n in notes if n))
+
+
+def list_lines(keys: Iterable[str]) -> Iterator[str]:
+    """A list that reads back as exactly these keys. The header is what says that it is escaped."""
+    yield f"{OUR_COLUMN}\n"
+    for key in keys:
+        yield f"{tsv_cell(key)}\n"
+
+
+def _some(what: str, items: Sequence[str]) -> str:
+    more = ", …" if items[_NAMED:] else ""
+    return f"{what} ({len(items)}): {', '.join(items[:_NAMED])}{more}" if items else ""

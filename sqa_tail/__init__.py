@@ -4,6 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sweep.driving.scenario import Input, Scenario
+    from sweep.driving.settings import ScenarioSettings
+    from sweep.driving.steps import Step, StopError
+    from sweep.driving.trial import Trial
+    from sweep.preflight.probes import Probe
     from verifiers.components.base import (
         ComponentKind,
         ComponentSettings,
@@ -26,11 +31,18 @@ __all__ = [
     "ComponentSettings",
     "Driver",
     "IncompleteError",
+    "Input",
     "Lookup",
     "Outcome",
+    "Probe",
     "Query",
     "Remark",
+    "Scenario",
+    "ScenarioSettings",
+    "Step",
+    "StopError",
     "TableLookup",
+    "Trial",
     "UnavailableError",
     "WrongQuestionError",
     "normalise",
@@ -41,6 +53,9 @@ _HOMES = (
     "verifiers.values",
     "verifiers.contract.lookups",
     "verifiers.components.base",
+    "sweep.driving.scenario",
+    "sweep.preflight.probes",
+    "sweep.driving.trial",
 )
 
 

@@ -13,6 +13,8 @@ from sqa_tail.sampling import SampleSettings
 from sqa_tail.sources.clickhouse.settings import ClickHouseSourceSettings
 from sqa_tail.sources.file.settings import FileSettings
 from sqa_tail.sources.kafka.settings import KafkaSettings
+from sweep.driving.scenario import Scenario, find_scenario
+from sweep.driving.settings import ScenarioSettings, SutSettings
 from sweep.store.settings import ResultsSettings
 from verifiers.components.base import ComponentKind, ComponentSettings
 from verifiers.components.registry import find_kind
@@ -54,9 +56,11 @@ class SettingsFile(Model):
     format: FormatOne = 1
     environment: Name
     contract: str = Field(min_length=1, description="A path, or an installed contract's name.")
-    # These two are validated once their kinds are known.
+    # These three are validated once their kinds are known.
     source: dict[str, Any] | None = None
     components: dict[str, dict[str, Any] | None] = {}
+    drive: dict[str, Any] | None = None
+    sut: SutSettings = SutSettings()
     sample: SampleSettings = SampleSettings()
     results: ResultsSettings = ResultsSettings()
     http: HttpSettings = HttpSettings()
@@ -71,6 +75,12 @@ class Component:
 
 
 @dataclass(frozen=True)
+class Drive:
+    scenario: type[Scenario[Any]]
+    settings: ScenarioSettings
+
+
+@dataclass(frozen=True)
 class Settings:
     path: Path
     document: Document  # for errors that name a line
@@ -79,6 +89,7 @@ class Settings:
     source: SourceSettings | None
     components: Mapping[str, Component]
     results: ResultsSettings  # its URL is never empty
+    drive: Drive | None = None
 
     def scope(self, mode: Mode = "tail", sweep_id: str = "") -> RunScope:
         contract = self.contract
@@ -86,6 +97,7 @@ class Settings:
 
     def secrets(self) -> list[str]:
         owners = [self.results, self.source, *(c.settings for c in self.components.values())]
+        owners += [self.file.sut, self.drive.settings if self.drive else None]
         return [secret for owner in owners if owner is not None for secret in owner.secrets()]
 
 
@@ -126,7 +138,8 @@ def load_settings(path: Path) -> Settings:
     _check_lookups(contract, components, path)
     source = None if file.source is None else _source(document, file.source)
     results = _results(document, file.results, source, components, base)
-    return Settings(path, document, file, contract, source, components, results)
+    drive = None if file.drive is None else _drive(document, file.drive, contract)
+    return Settings(path, document, file, contract, source, components, results, drive)
 
 
 def _anchor(section: Any, base: Path, name: str = "") -> None:
@@ -160,6 +173,14 @@ def _component(document: Document, name: str) -> Component:
     except ConfigError as error:
         raise document.error((*at, "kind"), str(error)) from None
     return Component(kind_name, kind, document.parse(kind.settings, at))
+
+
+def _drive(document: Document, written: Mapping[str, Any], contract: Contract) -> Drive:
+    try:
+        scenario = find_scenario(str(written.get("scenario") or contract.sut))
+    except ConfigError as error:
+        raise document.error(("drive", "scenario"), str(error)) from None
+    return Drive(scenario, document.parse(scenario.settings_model, ("drive",)))
 
 
 def _check_lookups(contract: Contract, components: Mapping[str, Component], path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Wires preflight and driven runs to the settings."""

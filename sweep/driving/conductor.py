@@ -1,0 +1,86 @@
+"""Takes one input through its scenario, and through cleanup whatever happens."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from sweep.driving.record import Record
+from sweep.driving.scenario import Input, Scenario
+from sweep.driving.steps import StopError
+from sweep.driving.trial import Trial
+from verifiers.identity import RunScope
+from verifiers.outcomes import Outcome
+from verifiers.results import Result, Run
+from verifiers.times import Clock
+from verifiers.verifier import Verifier
+
+
+@dataclass(frozen=True)
+class Driven:
+    run: Run
+    files: Mapping[str, bytes] = field(default_factory=dict)  # evidence, by path in the folder
+    interrupted: bool = False
+    cleanup_failure: str = ""
+
+
+@dataclass(frozen=True)
+class Conductor:
+    scenario: Scenario[Any]
+    verifier: Verifier  # running
+    scope: RunScope
+    # Every run is filed under this time, so that a repeated trial replaces its own row.
+    started_ns: int
+    clock: Clock
+    secrets: Sequence[str] = ()
+    preflight: Result | None = None
+    stop: asyncio.Event = field(default_factory=asyncio.Event)  # cuts trials short; not cleanup
+
+    async def trial(self, input: Input) -> Driven:
+        """Raises nothing of the scenario's. Even when cancelled, it finishes cleanup first."""
+        began, trace_id = self.clock(), self.scope.trace_id(input.key)
+        trial = Trial(input, trace_id, self.verifier, self.scenario.steps, self.clock)
+        driving = asyncio.create_task(self._drive(trial))
+        stopped = asyncio.create_task(self.stop.wait())
+        try:
+            await asyncio.wait((driving, stopped), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            stopped.cancel()
+            driving.cancel()
+            failed = await _to_the_end(asyncio.create_task(self._clean_up(trial, driving)))
+        record = Record(self.verifier.contract, self.started_ns, self.secrets, self.preflight)
+        run = record.run(trial, self.scenario.name, failed, began, self.clock())
+        failure = run.tree.reason if failed else ""
+        return Driven(run, trial.files, driving.cancelled(), failure)
+
+    async def _drive(self, trial: Trial) -> None:
+        try:
+            async with asyncio.timeout(self.scenario.settings.timeout) as trial.limit:
+                await self.scenario.drive(trial)
+            if trial.verified is None:
+                raise StopError(Outcome.SKIP, "the scenario verified no event")
+        except Exception as error:
+            if trial.ended_by is None or trial.ended_by not in (error, error.__cause__):
+                # Raised between steps, so it gets one of its own.
+                with suppress(Exception), trial.step(self.scenario.name):
+                    raise error
+
+    async def _clean_up(self, trial: Trial, driving: asyncio.Task[None]) -> list[Result]:
+        await asyncio.wait([driving])
+        if driving.cancelled() and trial.verified is None and trial.ended_by is None:
+            with trial.step(self.scenario.name) as step:
+                step.outcome, step.reason = Outcome.UNKNOWN, "interrupted"
+        return await trial.clean_up(self.scenario.settings.cleanup_timeout)
+
+
+async def _to_the_end(task: asyncio.Task[list[Result]]) -> list[Result]:
+    cancelled = False
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            cancelled = True
+    if cancelled:
+        raise asyncio.CancelledError
+    return task.result()

@@ -1,0 +1,113 @@
+"""Makes the stored run from a trial's steps: redacted, with one tree and one verdict."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from sweep.driving.trial import Trial
+from verifiers.contract.model import Contract
+from verifiers.outcomes import Outcome, composite
+from verifiers.record import Recorder
+from verifiers.redaction import Redaction, chase
+from verifiers.results import Gap, Result, Run
+from verifiers.secrets import scrub
+from verifiers.values import Value
+
+CLEANUP_FAILED = "cleanup failed"
+
+
+@dataclass(frozen=True)
+class Record:
+    contract: Contract
+    time_ns: int
+    secrets: Sequence[str]
+    preflight: Result | None
+
+    def run(
+        self, trial: Trial, name: str, failed_cleanup: Sequence[Result], began: float, now: float
+    ) -> Run:
+        hidden: set[str] = set()
+        if trial.event:
+            Redaction(self.contract.spec.redact).mask("event", trial.event.data, hidden)
+        steps = [storable(step, self.secrets, hidden) for step in trial.results]
+        before = [step for step in steps if step.step not in {f.step for f in failed_cleanup}]
+        outcome, verdict = _conclusion(trial, before)
+        problem = ""
+        if failed := [step for step in steps if step not in before]:
+            problem = f"{CLEANUP_FAILED}: {'; '.join(step.reason for step in failed)}"
+            outcome, verdict = Outcome.ERROR, f"error: {problem}. Before that, {verdict}"
+        base = trial.verified or self._unverified(trial, began, now)
+        score = base.tree.score
+        segment = Result(name, outcome, "2", "", "composite", began, now, score, tuple(steps))
+        children = (self.preflight, segment) if self.preflight else (segment,)
+        if self.preflight and self.preflight.children:
+            began = self.preflight.started_at
+        tree = Result(
+            self.contract.scenario, outcome, "", problem, "composite", began, now, score, children
+        )
+        return replace(
+            base,
+            key=trial.input.key,
+            time_ns=self.time_ns,
+            outcome=outcome,
+            verdict=verdict,
+            verified_at=now,
+            tree=tree,
+            gaps=tuple(_in_step(gap, trial.verify_label) for gap in base.gaps),
+            transport_error=trial.transport_error,
+        )
+
+    def _unverified(self, trial: Trial, began: float, now: float) -> Run:
+        if trial.event:
+            return Recorder(self.contract).run(trial.trace_id, trial.event, (), began, now)
+        return Run(
+            trace_id=trial.trace_id,
+            key="",
+            time_ns=0,
+            outcome=Outcome.UNKNOWN,
+            verdict="",
+            verified_at=now,
+            tree=Result("", Outcome.UNKNOWN),
+        )
+
+
+def _conclusion(trial: Trial, steps: Sequence[Result]) -> tuple[Outcome, str]:
+    """Steps that merely worked add nothing: they hide neither a score nor a skip."""
+    verified = trial.verified
+    others = [s for s in steps if s.outcome is not Outcome.PASS]
+    if verified:
+        others = [step for step in others if step.step != trial.verify_label]
+        if not others:
+            return verified.outcome, verified.verdict
+    outcomes = [step.outcome for step in others] + ([verified.outcome] if verified else [])
+    outcome = Outcome.SKIP if set(outcomes) <= {Outcome.SKIP} else composite(outcomes)
+    if verified and verified.outcome is outcome:
+        return outcome, verified.verdict
+    cause = next((step for step in others if step.outcome is outcome), others[-1])
+    return outcome, f"{outcome}: {cause.step} {cause.name}: {cause.reason}"
+
+
+def _in_step(gap: Gap, label: str) -> Gap:
+    return replace(gap, evidence=tuple(replace(item, step_id=label) for item in gap.evidence))
+
+
+def storable(step: Result, secrets: Collection[str], hidden: set[str] | None = None) -> Result:
+    """Without secrets, or the values that the contract redacts."""
+
+    def clean(value: Value) -> Value:
+        return _scrubbed(chase(value, hidden) if hidden else value, secrets)
+
+    evidence = tuple(
+        replace(item, caption=clean(item.caption), content=clean(item.content))
+        for item in step.evidence
+    )
+    return replace(step, reason=clean(step.reason), evidence=evidence)
+
+
+def _scrubbed(value: Value, secrets: Collection[str]) -> Value:
+    if isinstance(value, dict):
+        return {name: _scrubbed(item, secrets) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item, secrets) for item in value]
+    return scrub(value, secrets) if isinstance(value, str) else value

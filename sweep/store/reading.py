@@ -158,15 +158,16 @@ class Reading:
             where = _filter(replace(selection, modes=(scope["mode"],), **one))
             after: dict[str, object] = {"after_ns": -1, "after_id": ""}
             while True:
-                page = await self._database.select(
+                found = await self._database.query(
                     f"SELECT {columns} FROM {self._runs} WHERE {where.sql}"
                     f" AND event_time >= {_instant('after_ns')}"
                     f" AND (event_time > {_instant('after_ns')} OR trace_id > {{after_id:String}})"
                     f" ORDER BY {', '.join(SCOPE)}, event_time, trace_id LIMIT {size:d}",
                     where.parameters | after,
+                    {"max_block_size": size},  # or each page reads 65,000 rows ahead in every part
                     where.external,
                 )
-                yield page
+                yield (page := found.records())
                 if len(page) < size:
                     break
                 after = {"after_ns": page[-1]["time_ns"], "after_id": page[-1]["trace_id"]}

@@ -35,7 +35,7 @@ KEYS = {  # a path, its column's type, and the column's value as a producer writ
     "f32": ("Float32", lambda r: float(r.randint(-999, 999) * 10 ** r.randint(0, 9))),
     "f64": ("Float64", lambda r: float(r.getrandbits(53))),
     "dec": ("Decimal(38, 2)", lambda r: r.getrandbits(60)),
-    "enum": ("Enum8('a' = 1, 'b c' = 2, 'd,(' = 3)", lambda r: r.choice(["a", "b c", "d,("])),
+    "enum": ("Enum8('a' = 1, 'b' = 2, 'b,(' = 3)", lambda r: r.choice(["a", "b", "b,("])),
     "v4": ("IPv4", lambda r: str(IPv4Address(r.getrandbits(32)))),
     "v6": ("IPv6", lambda r: r.choice(["::ffff:1.2.3.", "2001:db8::"]) + str(r.randint(1, 255))),
     "day": ("Date", lambda r: str(date.fromordinal(738000 + r.randrange(999)))),

@@ -1,0 +1,141 @@
+"""Finite reads, which join no group: a window for a sweep, the newest records for preflight."""
+
+import asyncio
+import heapq
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+
+from sqa_tail.feeds.feed import Feed, Record
+from sqa_tail.sampling import EVERYTHING
+from sqa_tail.sources.base import SourceError, Window
+from sqa_tail.sources.kafka.client import Client, OutOfRange
+from sqa_tail.sources.kafka.probe import FAILURES, Trouble, diagnose, explain
+from sqa_tail.sources.kafka.settings import KafkaSettings
+from verifiers.components.base import UnavailableError
+from verifiers.events import Event, EventReader, Rejection
+from verifiers.secrets import scrub
+from verifiers.times import NS
+
+_log = logging.getLogger(__name__)
+
+PATIENCE = 60.0  # with a broker or registry that stops answering during a scan
+_BRIEF_PATIENCE = 15.0
+_LOOK_BACK = (2, 20, 200)  # offsets per record wanted: markers and other events take some
+
+
+async def scan(
+    settings: KafkaSettings, reader: EventReader, window: Window
+) -> AsyncGenerator[list[Event | Rejection], None]:
+    """Reads on to the log's end: an event can be published any time after it happened."""
+    async with _opened(settings, reader) as (client, feed):
+        partitions = client.partitions()
+        ends = await client.ends(partitions)
+        earliest_ns = window.since_ns - round(settings.scan_margin * NS)
+        starts = await client.offsets_at(partitions, earliest_ns)
+        for partition, beginning in (await client.beginnings(partitions)).items():
+            if 0 < beginning == starts[partition] < ends[partition]:
+                name = f"{settings.topic}/{partition}"
+                _log.warning("The window may reach back past what Kafka still has of %s", name)
+        async with aclosing(_records(client, starts, ends, PATIENCE)) as batches:
+            async for records in batches:
+                items = [(await _read(feed, record, PATIENCE), record) for record in records]
+                if inside := [i for i, record in items if i and _is_inside(window, i, record)]:
+                    yield inside
+
+
+def _is_inside(window: Window, item: Event | Rejection, record: Record) -> bool:
+    if isinstance(item, Rejection):  # it has no key and no time but the record's
+        time_ns = window.since_ns if record.time_ns is None else record.time_ns
+        return window.keys is None and window.since_ns <= time_ns < window.until_ns
+    wanted = window.keys is None or item.key in window.keys
+    return wanted and window.since_ns <= item.time_ns < window.until_ns
+
+
+async def recent(
+    settings: KafkaSettings, reader: EventReader, count: int
+) -> list[Event | Rejection]:
+    """Oldest first."""
+    newest: list[tuple[int, int, Event | Rejection]] = []
+    async with _opened(settings, reader) as (client, feed):
+        ends = await client.ends(client.partitions())
+        beginnings = await client.beginnings(ends)
+        for round_, span in enumerate(_LOOK_BACK):
+            starts = {p: max(beginnings[p], end - span * count) for p, end in ends.items()}
+            order = -round_ << 40  # an earlier round read later offsets
+            async for records in _records(client, starts, ends, _BRIEF_PATIENCE):
+                for record in records:
+                    if item := await _read(feed, record, 0):
+                        order += 1
+                        heapq.heappush(newest, (record.time_ns or 0, order, item))
+                        if len(newest) > count:
+                            heapq.heappop(newest)
+            if len(newest) == count:
+                break
+            ends = starts
+    return [item for *_, item in sorted(newest)]
+
+
+@asynccontextmanager
+async def _opened(
+    settings: KafkaSettings, reader: EventReader
+) -> AsyncIterator[tuple[Client, Feed]]:
+    try:
+        if trouble := await diagnose(settings):
+            raise SourceError(scrub(str(trouble), settings.secrets()))
+        client, feed = Client(settings), Feed(settings, reader, EVERYTHING)
+        try:
+            await client.start()
+            if not client.partitions():
+                raise Trouble(f"Kafka has no topic `{settings.topic}`")
+            client.assign(client.partitions())
+            for partition in client.partitions():
+                client.hold(partition)
+            yield client, feed
+        finally:
+            await client.close()
+            await feed.close()
+    except OutOfRange as error:
+        raise SourceError(
+            f"records of {settings.topic}/{error.partition} were removed before they could be read"
+        ) from None
+    except UnavailableError as error:
+        raise SourceError(scrub(str(error), settings.secrets())) from None
+    except (Trouble, *FAILURES) as error:
+        trouble = await diagnose(settings) or explain(error, settings)
+        raise SourceError(scrub(str(trouble), settings.secrets())) from None
+
+
+async def _records(
+    client: Client, starts: Mapping[int, int], ends: Mapping[int, int], patience: float
+) -> AsyncGenerator[list[Record], None]:
+    unread = {partition for partition, end in ends.items() if starts[partition] < end}
+    for partition in unread:
+        client.seek(partition, starts[partition])
+    heard_at = time.monotonic()
+    while unread:
+        await client.wait(0.25)
+        client.check()
+        if haul := client.take(lambda value, key: True):
+            yield [record for offset, record in haul.kept if offset < ends[haul.partition]]
+            heard_at = time.monotonic()
+        for partition in [haul.partition] if haul else list(unread):
+            if client.reached(partition, ends[partition]):
+                client.hold(partition)
+                unread.remove(partition)
+        if unread and time.monotonic() - heard_at > patience:
+            raise TimeoutError
+
+
+async def _read(feed: Feed, record: Record, patience: float) -> Event | Rejection | None:
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            item = await feed.read(record)
+        except UnavailableError:
+            if time.monotonic() >= deadline:
+                raise
+            await asyncio.sleep(1)
+        else:
+            return item if isinstance(item, Event | Rejection) else None

@@ -1,0 +1,80 @@
+"""Picks the wanted records out of a fetch, and builds nothing for the others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+
+from sqa_tail.feeds.feed import Record
+
+Wanted = Callable[[bytes | None, bytes | None], bool]
+
+# A skim ends with the record batch that passes one of these, which bounds memory and the time
+# for which it holds the event loop.
+_MOST_SEEN = 10_000
+_MOST_KEPT = 1000
+_MOST_BYTES = 2 << 20
+
+
+@dataclass(slots=True)
+class Haul:
+    """A stretch of one partition that ends just before `position`."""
+
+    partition: int
+    position: int
+    kept: list[tuple[int, Record]] = field(default_factory=list)  # with their offsets
+    seen: int = 0
+    time_ms: int = -1  # of the last record seen
+
+
+def skim(fetched: Any, wanted: Wanted) -> Haul:
+    """Read on in aiokafka's PartitionRecords, in place of its own iterator."""
+    topic, partition = fetched._tp
+    haul = Haul(partition, fetched.next_fetch_offset)
+    batches, kept, size = fetched._records, haul.kept, 0
+    while batches.has_next():
+        batch = batches.next_batch()
+        if not batch.validate_crc():
+            raise CorruptRecordException(f"bad checksum at {topic}/{partition}@{haul.position}")
+        if _is_committed_data(fetched, batch):
+            first, seen, record = haul.position, 0, None
+            for record in batch:
+                # The broker sends whole batches, and the first may begin before our position.
+                if record.offset >= first:
+                    seen += 1
+                    if wanted(record.value, record.key):
+                        kept.append((record.offset, _record(record, topic, partition)))
+                        size += len(record.value or b"")
+            haul.seen += seen
+            if record is not None:
+                haul.time_ms = record.timestamp or -1
+        haul.position = max(haul.position, batch.next_offset)
+        if haul.seen >= _MOST_SEEN or len(kept) >= _MOST_KEPT or size >= _MOST_BYTES:
+            break
+    fetched.next_fetch_offset = haul.position
+    return haul
+
+
+def _is_committed_data(fetched: Any, batch: Any) -> bool:
+    if not batch.is_transactional:
+        return not batch.is_control_batch
+    fetched._consume_aborted_up_to(batch.base_offset)
+    if not batch.is_control_batch:
+        return batch.producer_id not in fetched._aborted_producers
+    marker = next(batch, None)  # compaction can leave a control batch empty
+    if marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER:
+        fetched._aborted_producers.discard(batch.producer_id)
+    return False
+
+
+def _record(record: Any, topic: str, partition: int) -> Record:
+    time_ms = record.timestamp
+    return Record(
+        record.value,
+        f"{topic}/{partition}@{record.offset}",
+        record.key,
+        record.headers,
+        time_ms * 1_000_000 if time_ms is not None and time_ms >= 0 else None,
+    )

@@ -1,0 +1,70 @@
+"""A Kafka topic as a source."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Sequence
+from typing import TYPE_CHECKING, cast
+
+from sqa_tail.sources.base import (
+    Delivery,
+    Intake,
+    Source,
+    SourceContext,
+    SourceStatus,
+    Tally,
+    Window,
+)
+from sqa_tail.sources.kafka import reading
+from sqa_tail.sources.kafka.ledger import Ledger
+from sqa_tail.sources.kafka.settings import KafkaSettings
+from verifiers.events import Event, Rejection
+
+if TYPE_CHECKING:
+    from sqa_tail.sources.kafka.follower import Follower
+    from sweep.store.cursors import Cursors
+
+_log = logging.getLogger(__name__)
+
+
+class KafkaSource(Source):
+    def __init__(self, settings: KafkaSettings, context: SourceContext) -> None:
+        self._settings = settings
+        self._context = context
+        self._follower: Follower | None = None
+
+    async def follow(
+        self,
+        intake: Intake,
+        tally: Tally,
+        cursors: "Cursors",
+        stop: asyncio.Event,
+        *,
+        until_idle: bool,
+    ) -> None:
+        from sqa_tail.sources.kafka.follower import Follower  # Faust is slow to import
+
+        self._follower = Follower(self._settings, self._context, intake, tally)
+        await self._follower.follow(stop, until_idle)
+
+    def stored(self, deliveries: Sequence[Delivery]) -> None:
+        for delivery in deliveries:
+            cast(Ledger, delivery.lane).settle(delivery.offset)
+
+    def status(self) -> SourceStatus:
+        if self._follower is None:
+            return SourceStatus(problem="not following Kafka")
+        return self._follower.status()
+
+    def scan(self, window: Window) -> AsyncGenerator[Sequence[Event | Rejection], None]:
+        return reading.scan(self._settings, self._context.reader, window)
+
+    async def recent(self, count: int) -> list[Event | Rejection]:
+        return await reading.recent(self._settings, self._context.reader, count)
+
+    async def close(self) -> None:
+        follower, self._follower = self._follower, None
+        if follower:
+            try:
+                await follower.close()
+            except Exception:
+                _log.exception("The Kafka source did not close cleanly")

@@ -98,10 +98,13 @@ def test_settings_that_cannot_work_are_refused(settings, message):
 
 async def test_the_documented_grants_are_enough(private_server, open_store, monkeypatch):
     manual = (Path(__file__).parents[3] / "docs/results.md").read_text()
+    grants = {"sqa_tail": "", "sqa_migrate": ""}
+    for grant, name in re.findall(r"(GRANT .*) TO (\w+);", manual):
+        grants[name] += f"<query>{grant}</query>"
     users = "".join(
         f"<{name}><password>secret</password><profile>default</profile>"
-        f"<networks><ip>127.0.0.1</ip></networks><grants><query>{grant}</query></grants></{name}>"
-        for grant, name in re.findall(r"(GRANT .*) TO (\w+);", manual)
+        f"<networks><ip>127.0.0.1</ip></networks><grants>{queries}</grants></{name}>"
+        for name, queries in grants.items()
     )
     monkeypatch.setattr(servers, "USERS", servers.USERS.replace("</users>", f"{users}</users>"))
     address = private_server(servers.ClickHouse).address

@@ -137,3 +137,12 @@ def test_with_no_room_the_oldest_rows_are_forgotten_first():
     cursor = Cursor(START, 300 * NS, remembered=3)
     assert all(cursor.is_new(START + n * NS, n) for n in range(4))
     assert [cursor.is_new(START + n * NS, n) for n in (3, 2, 1, 0)] == [False, False, False, True]
+
+
+def test_a_poll_that_looks_back_only_a_little_settles_nothing():
+    cursor, now = Cursor(START, 300 * NS), START + 1000 * NS
+    poll_once(cursor, now, [])
+    late = [(now - 299 * NS, 1)]
+    assert poll_once(cursor, now + 10 * NS, late) == []
+    assert cursor.checkpoint <= late[0][0]
+    assert poll_once(cursor, now + 30 * NS, late) == late

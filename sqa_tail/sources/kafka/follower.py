@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-import logging
 import time
 from collections.abc import Collection
+
+import structlog
 
 from sqa_tail.feeds.feed import Feed, Record
 from sqa_tail.sources.base import Delivery, Intake, SourceContext, SourceError, SourceStatus, Tally
@@ -16,7 +17,7 @@ from verifiers.components.base import UnavailableError
 from verifiers.events import Event, PassedOver, Rejection
 from verifiers.secrets import scrub
 
-_log = logging.getLogger(__name__)
+log = structlog.get_logger()
 
 STALL = 30.0  # how long a client may fail while a new one would succeed
 RETRY = 1.0
@@ -147,12 +148,12 @@ class Follower:
         if trouble.lasting and not self._has_read:
             self._fatal = SourceError(problem)
         elif problem != self._reported:
-            _log.warning("%s", problem)
+            log.warning("Kafka cannot be read", cause=problem)
         self._problem = self._reported = problem
 
     def _recovered(self, steady: bool) -> None:
         if self._reported:
-            _log.info("Kafka can be read again")
+            log.info("Kafka can be read again")
         self._problem = self._reported = None
         self._has_read = True
         if steady:

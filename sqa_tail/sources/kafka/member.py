@@ -1,13 +1,13 @@
 """One stay in the consumer group: which partitions are ours, where they start, and commits."""
 
 import asyncio
-import logging
 import time
 from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import structlog
 from aiokafka import ConsumerRebalanceListener
 
 from sqa_tail.sources.base import SourceContext, Tally
@@ -18,7 +18,7 @@ from sqa_tail.sources.kafka.settings import KafkaSettings
 from sqa_tail.sources.kafka.skim import Haul, Wanted
 from verifiers.times import NS
 
-_log = logging.getLogger(__name__)
+log = structlog.get_logger()
 
 REQUEST_TIMEOUT = 10.0
 _PARTING_TIMEOUT = 2.0
@@ -100,7 +100,12 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned = {tp.partition for tp in assigned}
         for partition in self._assigned:
             self.client.hold(partition)
-        _log.info("Kafka group %s gave us partitions %s", self.group, sorted(self._assigned))
+        log.info(
+            "following",
+            topic=self._settings.topic,
+            group=self.group,
+            partitions=sorted(self._assigned),
+        )
         self.changed.set()
 
     @property
@@ -156,7 +161,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self.client.commit({lane.partition: safe for lane, safe in due.items()})
         except Exception as error:
             if not self._commits_fail:
-                _log.warning("Cannot commit offsets: %s", explain(error, self._settings))
+                log.warning("offsets could not be committed", cause=explain(error, self._settings))
             self._commits_fail = True
         else:
             self._commits_fail = False
@@ -232,7 +237,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             succeeded = True
         finally:
             self._tally.checkpointed(succeeded)
-        _log.info("Kafka group %s has no checkpoint; it starts at %s", self.group, offsets)
+        log.info("the group has no checkpoint, so this is a first start", offsets=offsets)
         return offsets
 
     def _open(self, partition: int, position: int, end: int) -> Lane:
@@ -247,17 +252,16 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         if (missed := beginning - lane.position) > 0:
             self._tally.lost("expired", missed)
             name = self._name(lane.partition)
-            _log.warning("%d offsets of %s expired unseen; resuming at %d", missed, name, beginning)
+            log.warning("offsets expired unseen", partition=name, count=missed, resume=beginning)
             lane.read((), beginning)
         self._strays.discard(lane.partition)
         self.client.seek(lane.partition, lane.position)
         return lane
 
     def _start_over(self, lane: Lane, beginning: int, end: int, sign: str) -> Lane:
-        _log.warning(
-            "%s %s, so it was recreated or truncated; reading it from the beginning",
-            self._name(lane.partition),
-            sign,
+        log.warning(
+            f"a partition {sign}, so it was recreated or truncated; reading it from the start",
+            partition=self._name(lane.partition),
         )
         return self._open(lane.partition, beginning, end)
 

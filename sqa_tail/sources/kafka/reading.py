@@ -2,10 +2,11 @@
 
 import asyncio
 import heapq
-import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
+
+import structlog
 
 from sqa_tail.feeds.feed import Feed, Record
 from sqa_tail.sampling import EVERYTHING
@@ -18,7 +19,7 @@ from verifiers.events import Event, EventReader, Rejection
 from verifiers.secrets import scrub
 from verifiers.times import NS
 
-_log = logging.getLogger(__name__)
+log = structlog.get_logger()
 
 PATIENCE = 60.0  # with a broker or registry that stops answering during a scan
 _BRIEF_PATIENCE = 15.0
@@ -37,7 +38,7 @@ async def scan(
         for partition, beginning in (await client.beginnings(partitions)).items():
             if 0 < beginning == starts[partition] < ends[partition]:
                 name = f"{settings.topic}/{partition}"
-                _log.warning("The window may reach back past what Kafka still has of %s", name)
+                log.warning("the window may reach back past what Kafka has kept", partition=name)
         async with aclosing(_records(client, starts, ends, PATIENCE)) as batches:
             async for records in batches:
                 items = [(await _read(feed, record, PATIENCE), record) for record in records]

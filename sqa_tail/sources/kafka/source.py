@@ -1,9 +1,10 @@
 """A Kafka topic as a source."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator, Sequence
 from typing import TYPE_CHECKING, cast
+
+import structlog
 
 from sqa_tail.sources.base import (
     Delivery,
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from sqa_tail.sources.kafka.follower import Follower
     from sweep.store.cursors import Cursors
 
-_log = logging.getLogger(__name__)
+log = structlog.get_logger()
 
 
 class KafkaSource(Source):
@@ -67,4 +68,4 @@ class KafkaSource(Source):
             try:
                 await follower.close()
             except Exception:
-                _log.exception("The Kafka source did not close cleanly")
+                log.exception("the Kafka source did not close cleanly")

@@ -49,7 +49,9 @@ class _Consumer(driver.Consumer):
                 if tp not in routed:
                     routed.add(tp)
                     await self.app.topics.on_partitions_assigned(routed)
-                await self.callback(_message(tp, load))
+                message = _message(tp, load)
+                message.generation_id = self.app.consumer_generation_id  # or the stream skips it
+                await self.callback(message)
 
     async def commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
         await self.app.line.commit()

@@ -1,9 +1,9 @@
 """What the databases say to people about a `match` lookup."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 
 from verifiers.components.base import ComponentError, Query, Remark
-from verifiers.components.matching import SIGNS, Answer
+from verifiers.components.matching import BATCH, SIGNS, Answer
 from verifiers.contract.lookups import MatchLookup
 from verifiers.outcomes import Outcome
 from verifiers.values import Value
@@ -41,13 +41,30 @@ def index_remark(lookup: MatchLookup, indexed: Collection[str], where: str) -> R
     return Remark(Outcome.WARN, f"{names}: not in {where}, so each lookup reads everything")
 
 
-def value_remarks(answers: Sequence[Answer]) -> list[Remark]:
+async def value_remarks(
+    queries: Sequence[Query], ask: Callable[[Sequence[Query]], Awaitable[Sequence[Answer]]]
+) -> list[Remark]:
     """What the answers for recent events show."""
-    if not answers:
+    if not (queries := queries[:BATCH]):
         return []
+    answers = await ask(queries)
     of = f"of {len(answers)} recent events"
     if errors := [each for each in answers if isinstance(each, ComponentError)]:
         outcome = Outcome.ERROR if len(errors) == len(answers) else Outcome.WARN
         return [Remark(outcome, f"for {len(errors)} {of}, {errors[0]}")]
-    found = sum(each is not None and each != [] for each in answers)
-    return [Remark(Outcome.PASS, f"found a match for {found} {of}")]
+    if found := sum(map(is_match, answers)):
+        return [Remark(Outcome.PASS, f"found a match for {found} {of}")]
+    for change in (str.lower, str.upper):
+        changed = [
+            Query(tuple(change(v) if type(v) is str else v for v in query.args), query.time_ns)
+            for query in queries
+        ]
+        if changed != list(queries) and any(map(is_match, await ask(changed))):
+            case = change.__name__
+            text = f"the stored text is in {case} case, the events' is not: add `.{case}Ascii()`"
+            return [Remark(Outcome.WARN, text)]
+    return [Remark(Outcome.PASS, f"found a match for none {of}")]
+
+
+def is_match(answer: Answer) -> bool:
+    return isinstance(answer, dict | list) and answer != []

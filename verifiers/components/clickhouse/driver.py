@@ -17,6 +17,7 @@ from verifiers.components.base import (
 from verifiers.components.clickhouse.connection import ClickHouse, quote_identifier, quote_table
 from verifiers.components.clickhouse.plan import Plan, make_plan
 from verifiers.components.clickhouse.table import name_parameters, quote_text
+from verifiers.components.match_remarks import as_typed, index_remark, value_remarks
 from verifiers.components.matching import (
     BATCH,
     SCHEMA_SECONDS,
@@ -26,7 +27,6 @@ from verifiers.components.matching import (
     nest,
     too_many_for_a_batch,
 )
-from verifiers.components.match_remarks import as_typed, index_remark, value_remarks
 from verifiers.contract.lookups import TableLookup
 from verifiers.expressions.syntax import Path as ReadPath
 from verifiers.outcomes import Outcome
@@ -34,7 +34,8 @@ from verifiers.values import Value, as_text
 
 _THIS_TABLE = "database = if({database:String} = '', currentDatabase(), {database:String})"
 _ENGINE = f"SELECT engine FROM system.tables WHERE {_THIS_TABLE} AND name = {{table:String}}"
-_SKIPPING = f"SELECT expr FROM system.data_skipping_indices WHERE {_THIS_TABLE} AND table = {{table:String}}"
+_SKIPPING = f"""SELECT expr FROM system.data_skipping_indices
+WHERE {_THIS_TABLE} AND table = {{table:String}}"""
 
 
 class ClickHouseDriver(Driver[TableLookup]):
@@ -81,7 +82,7 @@ class ClickHouseDriver(Driver[TableLookup]):
         return [
             Remark(Outcome.PASS, f"`{lookup.table}` may be read, and has the columns"),
             *await self._engine_remarks(lookup, plan),
-            *value_remarks(await self._answers(lookup, plan, queries[:BATCH])),
+            *await value_remarks(queries, lambda some: self._answers(lookup, plan, some)),
         ]
 
     def describe(self, lookup: TableLookup, query: Query) -> str:

@@ -3,8 +3,6 @@
 The server says which event each row answers, so rows are never attributed by comparing here.
 """
 
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,6 +24,7 @@ from verifiers.components.matching import (
 )
 from verifiers.contract.lookups import Argument, TableLookup
 from verifiers.expressions.syntax import Path as ReadPath
+from verifiers.values import Value
 
 _KEYS = "sqa_keys"
 _MOST_COMBINATIONS = 10_000
@@ -37,6 +36,19 @@ class Condition:
     sql: str
     key: KeyType
 
+    def encode(self, value: Value) -> list[bytes]:
+        """The distinct values of the column's type that an event's value stands for."""
+        try:
+            if self.argument.operator != "in":
+                return [encoded] if (encoded := self.key.encode(value)) else []
+            offered = map(self.key.encode, alternatives(self.argument, value))
+            return [*filter(None, dict.fromkeys(offered))]
+        except UnicodeError as error:
+            raise unusable(self.argument, value, error) from None
+        except (ValueError, OverflowError) as error:
+            why = f"the column is {self.key.name} ({error})"
+            raise unusable(self.argument, value, why) from None
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -47,19 +59,16 @@ class Plan:
 
     def key_rows(self, number: int, query: Query) -> bytes:
         """A row for each combination of the query's values; a stored row matches one at most."""
-        choices: list[Sequence[bytes]] = [(number.to_bytes(4, "little"),)]
+        rows = [number.to_bytes(4, "little")]
         for condition, value in zip(self.conditions, query.args, strict=True):
-            try:
-                offered = map(condition.key.encode, alternatives(condition.argument, value))
-                choices.append([*filter(None, dict.fromkeys(offered))])
-            except UnicodeError as error:
-                raise unusable(condition.argument, value, error) from None
-            except (ValueError, OverflowError) as error:
-                why = f"the column is {condition.key.name} ({error})"
-                raise unusable(condition.argument, value, why) from None
-        if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
-            raise IncompleteError(f"`in` gives more than {_MOST_COMBINATIONS:,} values to match")
-        return b"".join(map(b"".join, itertools.product(*choices)))
+            choices = condition.encode(value)
+            if len(rows) == len(choices) == 1:
+                rows[0] += choices[0]
+            elif len(rows) * len(choices) <= _MOST_COMBINATIONS:
+                rows = [row + choice for row in rows for choice in choices]
+            else:
+                raise IncompleteError(f"`in` gives over {_MOST_COMBINATIONS:,} values to match")
+        return b"".join(rows)
 
     def keys(self, rows: bytes) -> ExternalData:
         columns = [f"sqa_a{at} {each.key.name}" for at, each in enumerate(self.conditions)]

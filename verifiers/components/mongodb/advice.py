@@ -87,7 +87,7 @@ def cast_remarks(
         stored = {rank(value)[0] for value in _stored(argument.name, sample)} & _CLASSES.keys()
         if asked and stored and not asked & stored:
             (held, cast), (given, _) = _CLASSES[min(stored)], _CLASSES[min(asked)]
-            text = f"`{argument.name}` is stored as {held} but looked up as {given}, which never matches"
+            text = f"`{argument.name}` is stored as {held} but looked up as {given}"
             if _classes(argument, values, None) & stored:
                 text += ": remove its `cast`"
             elif cast and _classes(argument, values, cast):

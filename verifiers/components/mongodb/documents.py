@@ -1,6 +1,7 @@
 """BSON documents as MongoDB sees them (paths, equality, order), and as plain values."""
 
 import base64
+import math
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeAlias
@@ -18,12 +19,15 @@ Document: TypeAlias = dict[str, Bson]
 
 NAIVE_EPOCH = EPOCH.replace(tzinfo=None)  # dates are decoded without a zone, which is quicker
 _MILLISECOND = timedelta(milliseconds=1)
+_PLAIN = frozenset({str, bool, type(None), int})  # BSON has no integer beyond 64 bits
 _OWN_KEY = frozenset({str, int, Int64, float, datetime, Binary})
 NULL, NAN, NUMBER, TEXT, OBJECT, ARRAY, BINARY, OBJECT_ID, BOOL, DATE, OTHER = range(11)
 
 
 def reach(value: Bson, path: Sequence[str]) -> list[Bson]:
-    """Every value that a query on this path tests: arrays are searched, on the way and at the end."""
+    """Every value that a query on this path tests, searching any arrays that it meets."""
+    if len(path) == 1 and type(value) is dict:
+        value, path = value.get(path[0]), ()
     if not path:
         return value if type(value) is list else [value]
     if type(value) is DBRef:
@@ -123,15 +127,17 @@ def plain(value: Bson, depth: int = 0) -> Value:
     """What `normalise` gives, with a short way for the types that most documents consist of."""
     kind = type(value)
     if kind is dict and depth < MAX_DEPTH:
-        return {k: v if type(v) is str else plain(v, depth + 1) for k, v in value.items()}
+        return {k: v if type(v) in _PLAIN else plain(v, depth + 1) for k, v in value.items()}
     if kind is ObjectId:
         return value.binary.hex()
     if kind is datetime:
         since = value - NAIVE_EPOCH
         seconds = since.days * 86_400 + since.seconds
         return Timestamp(seconds=seconds, nanos=since.microseconds * 1000)
+    if kind is float and math.isfinite(value):
+        return value
     if kind is list and depth < MAX_DEPTH:
-        return [item if type(item) is str else plain(item, depth + 1) for item in value]
+        return [item if type(item) in _PLAIN else plain(item, depth + 1) for item in value]
     return normalise(value, _other, depth)
 
 

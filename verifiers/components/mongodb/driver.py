@@ -1,13 +1,14 @@
 """Document lookups, the same for a server and for exports."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from verifiers.components.base import Driver, Query, Remark, WrongQuestionError
-from verifiers.components.match_remarks import index_remark, value_remarks
+from verifiers.components.match_remarks import index_remark, is_match, value_remarks
 from verifiers.components.matching import BATCH, Answer, answer, batch_rows, outermost, rows_wanted
 from verifiers.components.mongodb.advice import cast_remarks, field_remarks, in_shell
 from verifiers.components.mongodb.documents import plain, project, selectable
-from verifiers.components.mongodb.filters import Batch, Filter, make_filter
+from verifiers.components.mongodb.filters import Batch, Filter, filter_maker
 from verifiers.components.mongodb.store import Store
 from verifiers.contract.lookups import DocumentLookup
 from verifiers.expressions.syntax import Path as ReadPath
@@ -29,9 +30,10 @@ class MongoDriver(Driver[DocumentLookup]):
     ) -> Sequence[Answer]:
         answers: list[Answer] = [None] * len(queries)
         filters: dict[int, Filter] = {}
+        make_filter = filter_maker(lookup)
         for number, query in enumerate(queries):
             try:
-                filters[number] = make_filter(lookup, query)
+                filters[number] = make_filter(query)
             except WrongQuestionError as error:
                 answers[number] = error
         if not filters:
@@ -61,15 +63,16 @@ class MongoDriver(Driver[DocumentLookup]):
         if (indexed := await self._store.indexed(lookup.collection)) is not None:
             remarks.append(index_remark(lookup, indexed, "the first place of any index"))
         remarks += field_remarks(lookup, reads, sample)
-        queries = queries[:BATCH]
-        answers = await self.fetch(lookup, queries, reads)
-        if any(isinstance(each, dict | list) and not lookup.is_absent(each) for each in answers):
-            return remarks + value_remarks(answers)
-        return remarks + (cast_remarks(lookup, queries, sample) or value_remarks(answers))
+        ask = partial(self.fetch, lookup, reads=reads)
+        mistyped = cast_remarks(lookup, queries, sample)
+        # The sample may not show every type that the field holds.
+        if mistyped and not any(map(is_match, await ask(queries[:BATCH]))):
+            return remarks + mistyped
+        return remarks + await value_remarks(queries, ask)
 
     def describe(self, lookup: DocumentLookup, query: Query) -> str:
         try:
-            return in_shell(lookup, make_filter(lookup, query))
+            return in_shell(lookup, filter_maker(lookup)(query))
         except WrongQuestionError:
             return super().describe(lookup, query)
 

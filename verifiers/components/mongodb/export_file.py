@@ -33,14 +33,26 @@ def _extended(found: Document) -> Bson:
     return found
 
 
-_decode = json.JSONDecoder(object_hook=_extended).decode
+def _integer(digits: str) -> int | float:
+    number = int(digits)
+    return number if -(2**63) <= number < 2**63 else float(number)  # as mongoimport reads it
+
+
+_decode = json.JSONDecoder(object_hook=_extended, parse_int=_integer).decode
 
 
 def _parse(line: bytes) -> Document:
     document = _decode(line.removeprefix(codecs.BOM_UTF8).decode())
     if type(document) is not dict:
-        raise ValueError("export one document a line, without --jsonArray")
+        raise ValueError("not a JSON object")
     return document
+
+
+def _may_be_unfinished(line: bytes, error: Exception) -> bool:
+    if isinstance(error, UnicodeDecodeError):
+        return error.end == len(error.object)
+    cut_short = isinstance(error, json.JSONDecodeError) and error.msg != "Extra data"
+    return cut_short and line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
 
 
 class ExportFile:
@@ -107,11 +119,12 @@ class ExportFile:
                 if line.removeprefix(codecs.BOM_UTF8).strip():
                     self._add(_parse(line), self._end)
             except _UNREADABLE as error:
-                if not whole and line.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{":
-                    return  # still being written
+                if not whole and _may_be_unfinished(line, error):
+                    return
                 # It could hold or replace any document, so no answer can be trusted.
                 where = f"{self._path}, line {self._lines + 1}"
-                raise IncompleteError(f"{where}, is not a document: {error}") from None
+                advice = "export one document a line, without --jsonArray or --pretty"
+                raise IncompleteError(f"{where}, is not a document ({error}): {advice}") from None
             self._end += len(line)
             self._lines += whole
             self._last = (self._last + line)[-256:]

@@ -31,7 +31,7 @@ def _object_id(value: Value) -> ObjectId:
 
 def _integer(value: Value) -> Bson:
     number = to_number(value)
-    if number != int(number) or abs(number) >= 10**34:
+    if number != int(number) or abs(int(number)) >= 10**34:
         raise ValueError("not a whole number that MongoDB can hold")
     return _uncast(int(number))
 
@@ -63,18 +63,27 @@ CASTS: dict[str | None, Callable[[Value], Bson]] = {
 }
 
 
-def make_filter(lookup: DocumentLookup, query: Query) -> Filter:
-    made = []
-    for argument, value in zip(lookup.arguments, query.args, strict=True):
-        try:
-            values = [*map(CASTS[lookup.cast.get(argument.name)], alternatives(argument, value))]
-        except ValueError as error:
-            raise unusable(argument, value, error) from None
-        if type(value) is not str and argument.operator in EQUALITIES:
-            # To MongoDB, the double 19.99 is not the decimal 19.99.
-            values += [Decimal128(repr(v)) for v in values if type(v) is float and v % 1]
-        made.append(values)
-    return made
+def filter_maker(lookup: DocumentLookup) -> Callable[[Query], Filter]:
+    """What it returns raises WrongQuestionError for a value that cannot be cast."""
+    casts = [(each, CASTS[lookup.cast.get(each.name)]) for each in lookup.arguments]
+
+    def make(query: Query) -> Filter:
+        made = []
+        for (argument, cast), value in zip(casts, query.args, strict=True):
+            try:
+                if argument.operator != "in" and type(value) is not float:
+                    made.append([cast(value)])
+                    continue
+                values = [*map(cast, alternatives(argument, value))]
+            except ValueError as error:
+                raise unusable(argument, value, error) from None
+            if argument.operator in EQUALITIES:
+                # To MongoDB, the double 19.99 is not the decimal 19.99.
+                values += [Decimal128(repr(v)) for v in values if type(v) is float and v % 1]
+            made.append(values)
+        return made
+
+    return make
 
 
 def as_query(arguments: Sequence[Argument], values: Filter) -> Document:
@@ -109,14 +118,16 @@ class Batch:
         """Matches exactly the documents that at least one filter matches."""
         if self.lead is None:
             return {"$or": [as_query(self._arguments, each) for each in self.filters]}
+        if not self._rest:
+            return as_query(self._arguments, [[v for (values,) in self.filters for v in values]])
         # Events that differ only in the leading field share one `$in`.
         merged: dict[Hashable, Filter] = {}
         for each in self.filters:
-            rest = self._rest and [tuple(map(key, each[at])) for at in self._rest]
-            if shared := merged.get(tuple(rest)):
+            rest = tuple(tuple(map(key, each[at])) for at in self._rest)
+            if shared := merged.get(rest):
                 shared[self._lead] += each[self._lead]
             else:
-                merged[tuple(rest)] = [list(values) for values in each]
+                merged[rest] = [list(values) for values in each]
         clauses = [as_query(self._arguments, each) for each in merged.values()]
         return clauses[0] if len(clauses) == 1 else {"$or": clauses}
 

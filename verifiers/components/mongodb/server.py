@@ -17,6 +17,7 @@ from verifiers.contract.lookups import DocumentLookup
 from verifiers.yamlfile import suggest
 
 _SHARED_FIND_LIMIT = 5_000
+_GROUP = 23  # unions are nested, as some servers allow a pipeline only 50 stages
 
 
 class Server(Store):
@@ -34,6 +35,8 @@ class Server(Store):
                 found = await self._find_together(database, batch, wanted)
             if found is None:
                 found = await self._find_each(database, batch, wanted, most)
+            if sum(map(len, found)) > most:
+                raise too_many_for_a_batch()
             if not any(found):  # which is also what a missing collection answers
                 await self._require(database, name)
             return found
@@ -91,19 +94,12 @@ class Server(Store):
     ) -> list[list[Document]]:
         """Still one request, but with a pipeline per event: dearer, and right for any collation."""
         name = batch.lookup.collection
-        first, *others = (
-            _pipeline(batch.lookup, each, number, wanted)
-            for number, each in enumerate(batch.filters)
-        )
-        unions = ({"$unionWith": {"coll": name, "pipeline": pipeline}} for pipeline in others)
-        cursor = await database[name].aggregate(
-            [*first, *unions, {"$limit": most + 1}], maxTimeMS=self._max_ms, batchSize=most + 2
-        )
-        rows = await cursor.to_list()
-        if len(rows) > most:
-            raise too_many_for_a_batch()
+        each = [_pipeline(batch.lookup, one, at, wanted) for at, one in enumerate(batch.filters)]
+        groups = [_union(name, each[at : at + _GROUP]) for at in range(0, len(each), _GROUP)]
+        stages = [*_union(name, groups), {"$limit": most + 1}]
+        cursor = await database[name].aggregate(stages, maxTimeMS=self._max_ms, batchSize=most + 2)
         found: list[list[Document]] = [[] for _ in batch.filters]
-        for row in rows:
+        for row in await cursor.to_list():
             found[row["number"]].append(row["document"])
         return found
 
@@ -160,3 +156,8 @@ def _pipeline(lookup: DocumentLookup, values: Filter, number: int, wanted: int) 
     if projection := _projection(lookup):
         stages.append({"$project": projection})
     return [*stages, {"$replaceWith": {"number": {"$literal": number}, "document": "$$ROOT"}}]
+
+
+def _union(collection: str, pipelines: Sequence[list[Document]]) -> list[Document]:
+    first, *others = pipelines
+    return [*first, *({"$unionWith": {"coll": collection, "pipeline": each}} for each in others)]

@@ -78,7 +78,7 @@ class PostgresDriver(Driver[TableLookup]):
         if replica:
             text = "this server is a replica: give claims a deadline longer than its lag"
             remarks.append(Remark(Outcome.WARN, text))
-        return remarks + value_remarks(await self._answers(lookup, table, queries[:BATCH], reads))
+        return remarks + await value_remarks(queries, lambda some: self.fetch(lookup, some, reads))
 
     def describe(self, lookup: TableLookup, query: Query) -> str:
         return as_typed(lookup, query, quote_table(lookup.table), _name, _literal)

@@ -299,3 +299,20 @@ async def test_grants_and_profiles_never_pass_for_absence(
     with pytest.raises(IncompleteError):
         driver = store.open(url=f"http://open@{server.address}")
         await store.ask(store.lookup("k"), "a", driver=driver)
+
+
+async def test_nulls_match_nothing_and_sort_last(clickhouse_server):
+    store = clickhouse_server
+    await store.run(
+        "CREATE TABLE THINGS (id UInt8, k Nullable(String), n Nullable(UInt8),"
+        " e Enum8('a' = 1, 'b' = 2), tags Array(LowCardinality(String))) ENGINE Memory"
+    )
+    await store.run(
+        "INSERT INTO THINGS VALUES"
+        " (1, NULL, 0, 'a', []), (2, '', NULL, 'b', ['']), (3, '', 0, 'b', [])"
+    )
+    assert ids(await store.ask(store.lookup("k n"), ("", 0))) == [[3]]
+    assert ids(await store.ask(store.lookup({"k": None, "n": "lte"}), ("", 5))) == [[3]]
+    assert ids(await store.ask(store.lookup("k", sort=[{"n": "desc"}]), "")) == [[3, 2]]
+    assert ids(await store.ask(store.lookup({"e": "lt"}), "b", "a")) == [[1], []]
+    assert ids(await store.ask(store.lookup("tags"), "")) == [[2]]

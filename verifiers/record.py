@@ -215,11 +215,11 @@ def _masked_query(observer: Observer, redaction: Redaction, query: Value) -> Val
 
 def _storable(observer: Observer, seen: Observation) -> Observation:
     if not seen.value or isinstance(seen.value, str):
-        return seen
+        return replace(seen, lookup=observer.fingerprint)
     if observer.each is None:
         value, cut = observer.lookup.storable(seen.value)
     else:
         parts = [observer.lookup.storable(entry["found"]) for entry in seen.value]
         value = [e | {"found": found} for e, (found, _) in zip(seen.value, parts, strict=True)]
         cut = tuple({name for _, names in parts for name in names})
-    return replace(seen, value=value, cut=cut) if cut else seen
+    return replace(seen, value=value if cut else seen.value, cut=cut, lookup=observer.fingerprint)

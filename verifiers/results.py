@@ -34,6 +34,7 @@ class Observation(Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str = ""
     expired: bool = False  # past retention: parts of the answer may be gone
     cut: tuple[str, ...] = ()  # fields that are not stored whole; "" for the value itself
+    lookup: str = ""  # once stored, the fingerprint of the lookup that was made
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -129,7 +129,7 @@ class _Compiler:
         )
         read = {variable for part in (each, *arguments) if part for variable in part.variables}
         needs = tuple(earlier for earlier in self.observers if earlier in read)
-        return Observer(name, lookup, arguments, each, needs, frozenset())
+        return Observer(name, lookup, arguments, each, needs, frozenset(), _fingerprint(lookup))
 
     def _lookup_class(self, name: str) -> type[Lookup]:
         keys = self.spec.observe[name].keys()
@@ -201,6 +201,14 @@ class _Compiler:
                 if not rest or f"{field}.".startswith(f"{rest}.") or rest.startswith(f"{field}."):
                     message = f"`{field}` identifies or labels runs, so it is always stored"
                     raise self.document.error(("redact", index), message)
+
+
+def _fingerprint(lookup: Lookup) -> str:
+    # Without defaults, so that a key added in a later version leaves stored runs comparable.
+    written = lookup.model_dump(mode="json", exclude_defaults=True)
+    fields = sorted(written.pop("fields", ()))
+    texts = [json.dumps(part, sort_keys=True) for part in (written, fields) if part]
+    return "/".join(hashlib.sha256(text.encode()).hexdigest()[:10] for text in texts)
 
 
 def _within_answer(observer: Observer, path: Path) -> Path | None:

@@ -21,6 +21,8 @@ class Observer:
     needs: tuple[str, ...]  # the observations that its expressions read
     # The paths that the contract reads in one document, row or object; () is the whole of it.
     reads: frozenset[Path]
+    # Of the lookup as written, then, after a `/`, of its `fields` if it has any. A stored format.
+    fingerprint: str = ""
 
 
 @dataclass(frozen=True, eq=False)

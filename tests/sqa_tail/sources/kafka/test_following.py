@@ -78,7 +78,8 @@ async def test_every_codec_of_a_topic_is_read(kafka, new_topic, codec):
     assert (await drain(kafka, topic)).keys == names(range(50))
 
 
-async def test_bad_records_hold_nothing_up(kafka, kafka_topic):
+async def test_bad_records_hold_nothing_up(kafka, new_topic):
+    kafka_topic = new_topic(message_timestamp_after_max_ms=str(2**62))
     in_2099 = 4_070_908_800
     values = [order("future", at=in_2099), b"{not json", order("normal")]
     await publish(kafka, kafka_topic, [(value, in_2099) for value in values])

@@ -52,6 +52,10 @@ class TailSettings(Model):
     drain_timeout: Duration = Field(20.0, description="How long SIGTERM waits for pending work.")
 
 
+class PreflightSettings(Model):
+    timeout: Duration = Field(5.0, gt=0, description="For each probe.")
+
+
 class SettingsFile(Model):
     format: FormatOne = 1
     environment: Name
@@ -65,6 +69,7 @@ class SettingsFile(Model):
     results: ResultsSettings = ResultsSettings()
     http: HttpSettings = HttpSettings()
     tail: TailSettings = TailSettings()
+    preflight: PreflightSettings = PreflightSettings()
 
 
 @dataclass(frozen=True)

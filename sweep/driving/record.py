@@ -40,9 +40,11 @@ class Record:
         base = trial.verified or self._unverified(trial, began, now)
         score = base.tree.score
         segment = Result(name, outcome, "2", "", "composite", began, now, score, tuple(steps))
-        children = (self.preflight, segment) if self.preflight else (segment,)
-        if self.preflight and self.preflight.children:
-            began = self.preflight.started_at
+        children: tuple[Result, ...] = (segment,)
+        if first := self.preflight:
+            if not first.children:  # a sweep's, in brief: it ran once, long before this trial
+                first = replace(first, started_at=began, ended_at=began)
+            children, began = (first, segment), first.started_at
         tree = Result(
             self.contract.scenario, outcome, "", problem, "composite", began, now, score, children
         )
@@ -61,15 +63,20 @@ class Record:
     def _unverified(self, trial: Trial, began: float, now: float) -> Run:
         if trial.event:
             return Recorder(self.contract).run(trial.trace_id, trial.event, (), began, now)
-        return Run(
-            trace_id=trial.trace_id,
-            key="",
-            time_ns=0,
-            outcome=Outcome.UNKNOWN,
-            verdict="",
-            verified_at=now,
-            tree=Result("", Outcome.UNKNOWN),
-        )
+        return eventless(trial.trace_id, "", self.time_ns, Result("", Outcome.UNKNOWN))
+
+
+def eventless(trace_id: str, key: str, time_ns: int, tree: Result) -> Run:
+    """A run that never got an event. Its tree says why."""
+    return Run(
+        trace_id=trace_id,
+        key=key,
+        time_ns=time_ns,
+        outcome=tree.outcome,
+        verdict=f"{tree.outcome}: {tree.reason}",
+        verified_at=tree.ended_at,
+        tree=tree,
+    )
 
 
 def _conclusion(trial: Trial, steps: Sequence[Result]) -> tuple[Outcome, str]:

@@ -125,7 +125,9 @@ class _ProbeDomain:
     async def look_up(self, step: Step) -> Domain | None:
         """The domain, if it is someone else's."""
         found = await self.api.find(self._name)
-        step.reason = "exists" if found else "is new"
+        step.reason = (
+            f"exists, created by {found.created_by or 'someone else'}" if found else "is new"
+        )
         if found is None or found.created_by != self._owner:
             return found
         self._created, self._may_exist = found, True

@@ -1,0 +1,69 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sqa_tail.cli.shared import DEFAULT_CONFIG, Config, Json, print_json, run_async
+from sqa_tail.cli.tables import Markdown, one_format, print_tables
+
+if TYPE_CHECKING:
+    from sqa_tail.cli.scoring import Scored
+    from sweep.scorecard.tables import Table
+
+_EITHER = "A sweep's id or folder, `last`, `previous`, or a window of the tail such as 2h..1h."
+
+
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help=_EITHER)],
+    b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+    as_markdown: Markdown = False,
+) -> None:
+    """Show what changed beyond noise from A to B, and the conditions that differ."""
+    from msgspec.structs import asdict
+
+    from sqa_tail.cli.scoring import score, settings_for
+    from sweep.scorecard import comparison
+    from sweep.scorecard.tables import comparison_tables
+
+    one_format(as_json, as_markdown)
+    sides = _side(a), _side(b)
+    settings = settings_for(config, *(sweep for sweep, _, _ in sides))
+
+    async def both() -> list["Scored"]:
+        return [await score(settings, *side) for side in sides]
+
+    first, second = run_async(both())
+    found = comparison.compare(first.card, second.card, first.conditions, second.conditions)
+    if as_json:
+        print_json({"a": _about(first), "b": _about(second), **asdict(found)})
+        return
+    title = f"A is {first.label}; B is {second.label}"
+    print_tables(title, [_health(first, second), *comparison_tables(found)], as_markdown)
+
+
+def _side(text: str) -> tuple[str | None, str | None, str | None]:
+    since, dots, until = text.partition("..")
+    if dots and since and "/" not in text:
+        return None, since, until or None
+    return text, None, None
+
+
+def _about(side: "Scored") -> dict[str, object]:
+    return side.about() | {"runs": side.card.runs, "coverage": side.card.coverage}
+
+
+def _health(*sides: "Scored") -> "Table":
+    from sweep.scorecard.tables import Table, percent
+
+    rows = [
+        ("Runs", *(f"{side.card.runs:,}" for side in sides)),
+        ("Coverage", *(percent(side.card.coverage.rate) for side in sides)),
+    ]
+    if any(side.sweep for side in sides):
+        rows.insert(0, ("Status", *(side.sweep.status if side.sweep else "" for side in sides)))
+    return Table("Execution", ("", "A", "B"), rows)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(compare)

@@ -1,0 +1,32 @@
+import typer
+
+from sqa_tail.cli.selection import Since, Sweep, Until
+from sqa_tail.cli.shared import DEFAULT_CONFIG, Config, Json, print_json, run_async
+from sqa_tail.cli.tables import Markdown, one_format, print_tables
+
+
+def scorecard(
+    sweep: Sweep = None,
+    config: Config = DEFAULT_CONFIG,
+    since: Since = None,
+    until: Until = None,
+    as_json: Json = False,
+    as_markdown: Markdown = False,
+) -> None:
+    """Show coverage and rates for a sweep, or for a window of the tail."""
+    from sqa_tail.cli.scoring import score, settings_for
+    from sweep.scorecard.tables import conditions_table, scorecard_tables
+
+    one_format(as_json, as_markdown)
+    scored = run_async(score(settings_for(config, sweep), sweep, since, until))
+    if as_json:
+        print_json({**scored.about(), "provenance": scored.conditions, "scorecard": scored.card})
+        return
+    tables = scorecard_tables(scored.card, scored.health())
+    if (conditions := conditions_table(scored.conditions)).rows:
+        tables.append(conditions)
+    print_tables(f"Scorecard of {scored.label}", tables, as_markdown)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(scorecard)

@@ -1,0 +1,1 @@
+"""The scorecard: a pure function of result rows, in bounded memory."""

@@ -15,6 +15,7 @@ from sqa_tail.sampling import Sampler
 from sqa_tail.settings import Settings
 from sqa_tail.tail.endpoints import Health, serving
 from sqa_tail.tail.pipeline import Pipeline
+from sqa_tail.tail.remembering import Remembering
 from sqa_tail.tail.storing import Storing
 from verifiers.components.gate import Gate
 from verifiers.outcomes import Outcome
@@ -45,6 +46,7 @@ class Tail:
         self._until_idle = until_idle
         self._on_stored = on_stored
         self._sampler = Sampler(settings.file.sample)
+        self.metrics.started(wiring.clock(), self._sampler.rate)
         self._source = wiring.build_source(settings, self._sampler)
 
     async def run(self) -> None:
@@ -67,13 +69,16 @@ class Tail:
                 settings.file.tail.max_pending,
             )
             pipeline.on_stored.append(self._count)
+            remembering = Remembering(metrics, store, wiring.clock)
             async with verifier.running(), asyncio.TaskGroup() as tasks:
                 background = [pipeline.run(), self._watch(pipeline, storing, gates)]
                 running = [tasks.create_task(work) for work in background]
                 if await self._unless_stopped(storing.migrate()):
+                    running.append(tasks.create_task(remembering.run()))
                     await self._follow(pipeline, storing)
                 for task in running:
                     task.cancel()
+            await remembering.finish()
         log.info("stopped", left_for_next_start=pipeline.pending, **self._totals())
 
     def _serve(self, stack: AsyncExitStack) -> None:
@@ -136,6 +141,7 @@ class Tail:
             health.problems = {part: cause for part, cause in problems.items() if cause}
             health.outages = {name: g.problem for name, g in gates.items() if g and g.problem}
             self.metrics.state(status, gates, pipeline.pending, storing.problem is None)
+            self.metrics.publish(wiring.clock())
             if health.beat - reported >= _REPORT_EVERY:
                 reported, lag = health.beat, round(status.lag_seconds, 1)
                 log.info("progress", pending=pipeline.pending, lag_seconds=lag, **self._totals())

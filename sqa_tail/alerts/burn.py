@@ -1,0 +1,131 @@
+"""Alerts on falsified claims. Only a conclusive verdict enters a ratio, on either side of it."""
+
+from collections.abc import Iterator
+
+from sqa_tail.alerts.policy import FAST, SLOW, STEADY, Burn, Policy
+from sqa_tail.alerts.writing import SCOPE, Record, Rule, Writer, either, every, one_of
+from sqa_tail.metrics import catalogue
+from verifiers.outcomes import Outcome
+
+_HOLD = "2h"
+# A quiet window proves a recovery once it should have held this many failures.
+_EXPECTED_FAILURES = 5
+_BY_CLAIM = f"by ({SCOPE}, claim)"
+_SHARE = "{{ $value | humanizePercentage }}"
+
+
+def fast_rules(w: Writer, policies: list[Policy]) -> Iterator[Rule]:
+    for window in (FAST.short, STEADY.short, FAST.long, _HOLD, STEADY.long):
+        yield from _recent(w, window)
+    for window in catalogue.KEY_WINDOWS:
+        keys = w.peak(catalogue.FAILING_KEYS, "3m", "claim", window=window)
+        yield Record(f"sqa:failing_keys:max{window}", keys)
+    for policy in policies:
+        yield _gaps(w, policy) if policy.loudest == "info" else _burning(w, policy)
+
+
+def slow_rules(w: Writer, policies: list[Policy]) -> Iterator[Rule]:
+    """These count a backlog too: what broke while the tail was away is worth a warning."""
+    conclusive = one_of(outcome for outcome in Outcome if outcome.conclusive)
+    for window in (SLOW.short, SLOW.long):
+        judged = f"sqa:judged:increase{window}"
+        yield Record(judged, w.rise(catalogue.CLAIMS, window, "claim", outcome=conclusive))
+        gaps = w.rise(catalogue.GAPS, window, "claim")
+        yield Record(f"sqa:falsified:ratio{window}", f"{gaps}\n/ ({w.series(judged)} > 0)")
+    for policy in policies:
+        if policy.loudest != "info":
+            yield _slow_burn(w, policy)
+
+
+def _recent(w: Writer, window: str) -> Iterator[Record]:
+    counter, span = w.series(catalogue.RECENT_CLAIMS), w.span(window)
+    started = f"max_over_time({w.series(catalogue.STARTED)}[{span}])"
+    # increase() misses whatever a new process counted before its first scrape.
+    newborn = every(
+        f"(max_over_time({counter}[{span}]) unless {counter} offset {span})",
+        f"ignoring (claim, result) {started} > time() - {w.seconds(window)}",
+    )
+    rise = either(newborn, f"increase({counter}[{span}])")
+    name = f"sqa:recent:increase{window}"
+    yield Record(name, f"sum by ({SCOPE}, claim, result) ({rise})")
+    falsified = f"sum {_BY_CLAIM} ({w.series(name, result='falsified')})"
+    ratio = f"{falsified}\n/ ({_judged(w, window)} > 0)"
+    yield Record(f"sqa:recent_falsified:ratio{window}", ratio)
+
+
+def _judged(w: Writer, window: str, **labels: str) -> str:
+    judged = one_of(("held", "falsified"))
+    return f"sum {_BY_CLAIM} ({w.series(f'sqa:recent:increase{window}', result=judged, **labels)})"
+
+
+def _over(w: Writer, policy: Policy, ratio: str, burn: Burn) -> str:
+    claim, threshold = policy.claim.id, policy.threshold(burn)
+    return every(
+        f"{w.series(ratio + burn.long, claim=claim)} > {threshold}",
+        f"{w.series(ratio + burn.short, claim=claim)} > {threshold}",
+        f"{w.series(f'sqa:failing_keys:max{burn.long}', claim=claim)} >= {policy.min_keys}",
+    )
+
+
+def _unrecovered(firing: str, long: str, short: str, judged_in_short: str, threshold: float) -> str:
+    """On thin traffic a short window is often clean by chance, which must not end the alert."""
+    recovered = every(
+        f"{short} <= {threshold}", f"{judged_in_short} * {long} >= {_EXPECTED_FAILURES}"
+    )
+    return f"({every(f'{long} > {threshold}', firing)}\n  unless {recovered})"
+
+
+def _burning(w: Writer, policy: Policy) -> Rule:
+    claim, ratio = policy.claim.id, "sqa:recent_falsified:ratio"
+    pages = policy.loudest == "page"
+    name = "SqaClaimBroken" if pages else "SqaClaimDegraded"
+    held = _unrecovered(
+        w.firing(name, claim=claim),
+        w.series(ratio + _HOLD, claim=claim),
+        w.series(ratio + STEADY.short, claim=claim),
+        _judged(w, STEADY.short, claim=claim),
+        policy.threshold(STEADY),
+    )
+    return w.claim_alert(
+        name,
+        policy.loudest,
+        policy,
+        either(_over(w, policy, ratio, FAST), _over(w, policy, ratio, STEADY), held),
+        summary="is broken" if pages else "is degraded",
+        description=f"{_SHARE} of recent samples falsify it, on {policy.min_keys} or more keys. "
+        f"The objective is {policy.objective:.10g}%.",
+    )
+
+
+def _slow_burn(w: Writer, policy: Policy) -> Rule:
+    claim, ratio, name = policy.claim.id, "sqa:falsified:ratio", "SqaClaimSlowBurn"
+    held = _unrecovered(
+        w.firing(name, claim=claim),
+        w.series(ratio + SLOW.long, claim=claim),
+        w.series(ratio + SLOW.short, claim=claim),
+        w.series(f"sqa:judged:increase{SLOW.short}", claim=claim),
+        policy.threshold(SLOW),
+    )
+    return w.claim_alert(
+        name,
+        "warn",
+        policy,
+        either(_over(w, policy, ratio, SLOW), held),
+        summary="is missing its objective",
+        description=f"{_SHARE} of three days' samples falsify it. "
+        f"The objective is {policy.objective:.10g}%.",
+        since=SLOW.long,
+        wait="15m",  # so that a regression which pages does that first
+    )
+
+
+def _gaps(w: Writer, policy: Policy) -> Rule:
+    return w.claim_alert(
+        "SqaClaimGaps",
+        "info",
+        policy,
+        f"{w.series('sqa:failing_keys:max6h', claim=policy.claim.id)} > 0",
+        summary="has gaps",
+        description="{{ $value }} or more keys falsified it in six hours.",
+        since="6h",
+    )

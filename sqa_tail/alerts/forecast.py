@@ -1,0 +1,79 @@
+"""How soon a regression pages at a given event rate, and whether the sample is too thin."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from sqa_tail.alerts.generate import FAST_INTERVAL
+from sqa_tail.alerts.policy import FAST, STEADY, Policy, last_deadline
+from verifiers.times import format_duration, parse_duration
+
+_THIN_AFTER = 300.0  # a total outage should give `min_keys` failures sooner than this
+_SHARES = (1.0, 0.1, 0.02)
+_UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
+_UNITS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86_400, "day": 86_400}
+_RATE = re.compile(r"(\d{1,3}(?:[,_]\d{3})+|\d+(?:\.\d+)?(?:e\d{1,2})?)([kKM]?) */ *([a-zA-Z]+)")
+
+
+def parse_event_rate(text: str) -> float:
+    """Events a second. Raises ValueError."""
+    if (found := _RATE.fullmatch(text.strip())) and (unit := _UNITS.get(found[3].lower())):
+        count = float(found[1].replace(",", "")) * {"": 1, "M": 1e6}.get(found[2], 1e3)
+        if 0 < count < math.inf:
+            return count / unit
+    raise ValueError("write events before sampling, with a unit: 100000/d, 400/h, 50/m or 2/s")
+
+
+def time_to_page(policy: Policy, samples_per_second: float, share: float) -> float | None:
+    """From the first failure, after a healthy past, if this share of samples fails. None: never."""
+    waits = []
+    for burn in (FAST, STEADY):
+        window = parse_duration(burn.long)
+        to_burn = window * policy.threshold(burn) / share
+        to_collect_keys = policy.min_keys / (samples_per_second * share)
+        if max(to_burn, to_collect_keys) < window:
+            waits.append(max(to_burn, to_collect_keys))
+    # On average, half a scrape interval and half an evaluation interval.
+    return min(waits) + FAST_INTERVAL if waits else None
+
+
+def forecast(policies: list[Policy], event_rate: float, sample_rate: float) -> Iterator[str]:
+    samples = event_rate * sample_rate
+    yield (
+        f"{_count(samples * 3600)} samples an hour ({sample_rate * 100:g}% of "
+        f"{_count(event_rate * 3600)} events). Expected time from the first failure to the page:"
+    )
+    alike: dict[tuple[float, int, float], list[Policy]] = {}
+    for policy in policies:
+        if policy.loudest == "page":
+            terms = (policy.objective, policy.min_keys, last_deadline(policy.claim))
+            alike.setdefault(terms, []).append(policy)
+    if not alike:
+        yield "  never: no claim is a live MUST"
+    for (_, _, deadline), group in alike.items():
+        policy, ids = group[0], ", ".join(policy.claim.id for policy in group)
+        yield f"  {ids} (a failure is found {format_duration(deadline)} after its event)"
+        for share in _SHARES:
+            yield f"    {share:>4.0%} failing: {_wait(time_to_page(policy, samples, share))}"
+        if policy.min_keys / samples > _THIN_AFTER:
+            yield f"warning: the sample is too thin for {ids}; {_remedy(policy, event_rate)}"
+    if narrowed := [p.claim.id for group in alike.values() for p in group if p.claim.when]:
+        yield f"{', '.join(narrowed)}: `when` picks some of the events, so expect longer."
+
+
+def _remedy(policy: Policy, event_rate: float) -> str:
+    needed = policy.min_keys / _THIN_AFTER / event_rate
+    if needed > 1:
+        return "even every event is too few, so set sample.rate to 1 and lower alert.min_keys"
+    step = 10 ** math.floor(math.log10(needed))
+    return f"raise sample.rate to {math.ceil(needed / step) * step:g} or more"
+
+
+def _count(number: float) -> str:
+    return f"{number:,.0f}" if number >= 10 else f"{number:.2g}"
+
+
+def _wait(seconds: float | None) -> str:
+    if seconds is None:
+        return "does not page"
+    return format_duration(round(seconds / 10) * 10 if seconds < 600 else round(seconds / 60) * 60)

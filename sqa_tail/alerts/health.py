@@ -1,0 +1,155 @@
+"""Warnings about the tail itself, one for each cause."""
+
+from collections.abc import Iterator
+
+from sqa_tail.alerts.policy import Policy, last_deadline
+from sqa_tail.alerts.writing import (
+    NOW,
+    SCOPE,
+    Record,
+    Rule,
+    Writer,
+    anywhere,
+    either,
+    every,
+    listing,
+)
+from sqa_tail.metrics import catalogue as c
+from sqa_tail.metrics.catalogue import Metric
+from verifiers.events import FUTURE_LIMIT
+from verifiers.outcomes import Outcome
+
+_LAGGING = 300
+_SEVERAL = 5
+
+
+def rules(w: Writer, policies: list[Policy]) -> Iterator[Rule]:
+    yield from _states(w, policies)
+    yield from _running(w)
+    yield from _reading(w)
+
+
+def _states(w: Writer, policies: list[Policy]) -> Iterator[Record]:
+    def still(metric: Metric, window: str) -> str:
+        rise = f"increase({w.series(metric)}[{w.span(window)}])"
+        return f"sum without (outcome) ({rise}) == 0"
+
+    restarts = f"changes({w.series(c.STARTED)}[{w.span('15m')}]) >= 3"
+    yield Record("sqa:tail:down", anywhere(either(f"absent({w.series(c.CONTRACT)})", restarts)))
+    # An event may rightly be in hand for this long, however the windows are scaled.
+    wait = max((last_deadline(p.claim) for p in policies), default=0) + FUTURE_LIMIT + 300
+    patience = f"{round(wait * w.time_scale)}s"
+    stuck = every(
+        f"min_over_time({w.series(c.PENDING)}[{w.span(patience)}]) > 0",
+        f"{w.series(c.PENDING)} offset {w.span(patience)} > 0",
+        still(c.RUNS, patience),
+        still(c.DUPLICATE, patience),
+    )
+    stalled = either(
+        f"{w.series(c.SOURCE_UP)} == 0",
+        every(still(c.HEARTBEATS, NOW), w.series(c.HEARTBEATS)),
+        every(f"{w.series(c.LAG)} > {_LAGGING}", still(c.SEEN, "5m")),
+        stuck,
+    )
+    yield Record("sqa:tail:stalled", anywhere(stalled))
+    yield Record("sqa:tail:cannot_store", anywhere(f"{w.series(c.STORE_UP)} == 0"))
+
+
+def _running(w: Writer) -> Iterator[Rule]:
+    def lasting(state: str, name: str) -> str:
+        held = f"max_over_time({w.series(state)}[{w.span('5m')}])"
+        return either(w.series(state), every(held, w.firing(name)))
+
+    for name, state, summary, description in (
+        (
+            "SqaTailDown",
+            "down",
+            "the tail is down",
+            "No replica is scraped, or one keeps restarting.",
+        ),
+        (
+            "SqaTailStalled",
+            "stalled",
+            "the tail is stalled",
+            "It cannot read its source, or makes no progress. Its /readyz names the cause.",
+        ),
+        (
+            "SqaTailCannotStore",
+            "cannot_store",
+            "the tail cannot store results",
+            "It waits for the result store, and loses nothing meanwhile.",
+        ),
+    ):
+        expr = lasting(f"sqa:tail:{state}", name)
+        yield w.alert(name, "warn", expr, summary=summary, description=description, wait="5m")
+    yield w.alert(
+        "SqaTailCannotCheckpoint",
+        "warn",
+        every(
+            f"{w.rise(c.CHECKPOINTS, '10m', result='failed')} > 0",
+            f"{w.rise(c.CHECKPOINTS, '10m', result='ok')} == 0",
+        ),
+        summary="the tail cannot save its position",
+        description="A restart would read again from the last checkpoint.",
+        wait="10m",
+    )
+    # A component is marked up again only by an answer, which an idle tail never asks for.
+    asked = w.rise(c.LOOKUPS, "1h", "component", outcome=Outcome.UNKNOWN)
+    yield w.alert(
+        "SqaComponentDown",
+        "warn",
+        every(f"min by ({SCOPE}, component) ({w.series(c.COMPONENT_UP)}) == 0", f"{asked} >= 3"),
+        summary="{{ $labels.component }} does not answer",
+        description="The claims that read it are unknown, not broken.",
+        wait="5m",
+    )
+
+
+def _reading(w: Writer) -> Iterator[Rule]:
+    lag = f"max by ({SCOPE}) ({w.series(c.LAG)})"
+    yield w.alert(
+        "SqaTailLagging",
+        "warn",
+        either(
+            f"{lag} > {_LAGGING}", every(f"{w.peak(c.LAG, '5m')} > 60", w.firing("SqaTailLagging"))
+        ),
+        summary="the tail is behind its source",
+        description="By {{ $value | humanizeDuration }}. A page would be that much later.",
+        wait="10m",
+    )
+    rejected, sampled = w.rise(c.REJECTED, "1h"), w.rise(c.SAMPLED, "1h")
+    reasons = listing(f"{w.rise(c.REJECTED, '1h', 'reason')} > 0", " Reason: {{ .Labels.reason }}.")
+    yield w.alert(
+        "SqaTailRejecting",
+        "warn",
+        either(
+            every(f"{rejected} >= {_SEVERAL}", f"{rejected} > 0.01 * {sampled}"),
+            every(f"{rejected} > 0.005 * {sampled}", w.firing("SqaTailRejecting")),
+        ),
+        summary="the tail is rejecting input",
+        description='{{ $value | printf "%.0f" }} records in an hour were not verified.' + reasons,
+    )
+    expired = w.rise(c.LOST, "1h", reason="expired")
+    late = w.rise(c.LOST, "1h", reason="late")
+    many_late = every(f"{late} >= {_SEVERAL}", f"{late} > 0.01 * {w.rise(c.SEEN, '1h')}")
+    still_late = every(f"{late} > 0.005 * {w.rise(c.SEEN, '1h')}", w.firing("SqaEventsLost"))
+    yield w.alert(
+        "SqaEventsLost",
+        "warn",
+        either(f"{expired} > 0", many_late, still_late),
+        summary="events were never read",
+        description='{{ $value | printf "%.0f" }} expired or came later than the overlap.',
+    )
+    due = f"{w.rise(c.SEEN, '6h')} * {w.peak(c.SAMPLE_RATE, '6h')}"
+    yield w.alert(
+        "SqaNothingApplies",
+        "warn",
+        every(
+            f"{due} >= 50",
+            f"sum by ({SCOPE}) ({w.series('sqa:decided:increase6h')}) == 0",
+            f"{w.rise(c.REJECTED, '6h')} + {w.rise(c.DUPLICATE, '6h')} < {_SEVERAL}",
+            anywhere(f"{w.series(c.CONTRACT)} offset {w.span('6h')}"),
+        ),
+        summary="records arrive, but no claim has applied for six hours",
+        description="`event.where` or every claim's `when` may no longer match the SUT's events.",
+    )

@@ -33,6 +33,7 @@ class Client:
         self._topic = settings.topic
         self._group = group
         self._last_data = self._last_throttled = time.time()
+        self._due_since: dict[int, float] = {}  # when each partition last needed a new fetch
         session_ms = round(settings.session_timeout * 1000)
         self._kafka = AIOKafkaConsumer(
             bootstrap_servers=list(settings.brokers),
@@ -108,7 +109,7 @@ class Client:
         self._kafka.seek(self._tp(partition), offset)
         self._kafka.resume(self._tp(partition))
         self._state(partition).timestamp = None
-        self._last_data = time.time()
+        self._last_data = self._due_since[partition] = time.time()
 
     async def beginnings(self, partitions: Collection[int]) -> dict[int, int]:
         found = await self._kafka.beginning_offsets([self._tp(p) for p in partitions])
@@ -178,6 +179,7 @@ class Client:
             if result._partition_records._records.has_next():
                 return haul
         del fetcher._records[tp]
+        self._due_since[tp.partition] = time.time()
         fetcher._notify(fetcher._wait_consume_future)
         if isinstance(result, FetchError):
             try:
@@ -209,7 +211,8 @@ class Client:
         if self._tp(partition) in self._kafka._fetcher._records:
             return True
         answered = (self._state(partition).timestamp or 0) / 1000
-        return time.time() - max(answered, self._last_throttled) < within
+        due_since = max(self._due_since[partition], self._last_throttled)
+        return time.time() - max(answered, due_since) < within
 
     async def close(self) -> None:
         """Leave the group if it answers, and let go in any case."""

@@ -21,6 +21,7 @@ from verifiers.times import NS
 log = structlog.get_logger()
 
 REQUEST_TIMEOUT = 10.0
+FETCH_TIMEOUT = 30.0
 _PARTING_TIMEOUT = 2.0
 
 
@@ -189,11 +190,13 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if not self.client.has_leader(partition):
                 raise Trouble(f"Kafka has no leader for {self._name(partition)}")
         for partition, lane in self.lanes.items():
-            answered = self.client.is_fetching(partition, 3 * REQUEST_TIMEOUT)
+            answered = self.client.is_fetching(partition, FETCH_TIMEOUT)
             if not answered and lane.end > lane.position and not lane.loads:
                 raise Trouble(f"Kafka does not answer fetches of {self._name(partition)}")
 
     async def _place(self, assigned: set[int]) -> None:
+        # Kafka drops a deleted topic's checkpoints, which gives away one that was recreated.
+        checkpointed = {lane for lane in self.lanes.values() if lane.committed is not None}
         committed = await self.client.committed()
         if not committed and not self._history.checkpointed:
             committed = await self._first_start()
@@ -212,12 +215,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 # With no checkpoint, the partition is newer than the group's first start.
                 start = committed[partition] if partition in committed else beginnings[partition]
                 lane = self._open(partition, start, end)
-            elif partition not in committed and lane.committed is not None:
+            elif partition not in committed and lane in checkpointed:
                 lane = self._start_over(lane, beginnings[partition], end, "has lost its checkpoint")
             elif partition in strays:
                 lane = self._bring_back(lane, beginnings[partition], end)
-            if partition in committed or lane.committed is None:
-                lane.committed = committed.get(partition)
+            lane.committed = committed.get(partition)
             self._measure(lane, end, asked_at)
 
     async def _first_start(self) -> dict[int, int]:

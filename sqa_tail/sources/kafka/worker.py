@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import faust
 from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
-from faust.types import TP, ConsumerMessage, Message
+from faust.types import TP, ConsumerMessage, Message, StreamT
 from mode import ServiceT
 
 from sqa_tail.sources.kafka.member import Load
@@ -108,7 +108,7 @@ class Worker(faust.App):
         self.topic_name = settings.topic
         self.transport = _Transport(self.conf.broker_consumer, self, self.loop)
 
-        async def verify(loads: faust.Stream[Load]) -> None:
+        async def verify(loads: StreamT[Load]) -> None:
             async for load in loads:
                 await line.deliver(load)
 

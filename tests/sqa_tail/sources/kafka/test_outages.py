@@ -8,8 +8,9 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from sqa_tail.sources.base import SourceError
-from sqa_tail.sources.kafka import client, follower
+from sqa_tail.sources.kafka import client, follower, member
 from tests.servers.kafka import Kafka
+from tests.servers.process import free_port
 from tests.sqa_tail.sources.kafka.kit import (
     Tail,
     committed,
@@ -94,6 +95,29 @@ async def test_a_record_that_cannot_be_read_makes_it_unhealthy(kafka, kafka_topi
         assert "cannot decompress" in tail.source.status().problem
         monkeypatch.undo()
         await tail.until(lambda: tail.keys == ["a"] and not tail.source.status().wedged)
+
+
+async def test_a_client_that_stops_fetching_is_replaced(kafka, kafka_topic, monkeypatch):
+    monkeypatch.setattr(follower, "STALL", 0.5)
+    monkeypatch.setattr(member, "FETCH_TIMEOUT", 2.0)
+    async with Tail(source_for(kafka, kafka_topic)) as tail:
+        await tail.ready()
+        fetcher = tail.source._follower._member.client._kafka._fetcher
+        fetcher._get_actions_per_node = lambda assignment: ([], {}, 0.1, False, [])
+        await tail.until(lambda: not fetcher._in_flight)
+        kafka.produce(kafka_topic, orders("a"))
+        await tail.until(lambda: "does not answer fetches" in (tail.source.status().problem or ""))
+        await tail.until(lambda: tail.keys == ["a"])
+        await tail.ready()
+
+
+async def test_a_registry_that_is_down_is_a_problem_and_skips_nothing(kafka, kafka_topic):
+    kafka.produce(kafka_topic, [b"\0\0\0\0\7\2a", order("next")])
+    source = source_for(kafka, kafka_topic, registry=f"http://127.0.0.1:{free_port()}")
+    async with Tail(source) as tail:
+        await tail.until(lambda: "registry" in (source.status().problem or ""))
+        assert not source.status().wedged
+    assert (tail.deliveries, committed(kafka, kafka_topic)) == ([], {0: 0})
 
 
 async def test_a_broker_restart_is_ridden_out(kafka, new_topic):

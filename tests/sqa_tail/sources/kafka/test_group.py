@@ -2,6 +2,9 @@ import asyncio
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, RecordsToDelete
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.errors import GroupLoadInProgressError
+from aiokafka.protocol.commit import OffsetFetchRequest, OffsetFetchResponse_v2
 
 from tests.sqa_tail.sources.kafka.kit import (
     Tail,
@@ -106,3 +109,19 @@ async def test_a_deleted_topic_is_a_problem_until_it_is_recreated(kafka, kafka_t
         await tail.until(lambda: tail.keys == list("abcdefg"))
         await tail.ready()
     assert committed(kafka, kafka_topic) == {0: 7}
+
+
+async def test_a_loading_coordinator_is_not_a_first_start(kafka, kafka_topic, monkeypatch):
+    await drain(kafka, kafka_topic, start="latest")
+    kafka.produce(kafka_topic, orders("a"))
+    send = GroupCoordinator._send_req
+    loading = [OffsetFetchResponse_v2([], GroupLoadInProgressError.errno)] * 2
+
+    async def answer(coordinator, request):
+        if loading and isinstance(request, OffsetFetchRequest):
+            return loading.pop()
+        return await send(coordinator, request)
+
+    monkeypatch.setattr(GroupCoordinator, "_send_req", answer)
+    assert (await drain(kafka, kafka_topic, start="latest")).keys == ["a"]
+    assert not loading

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from sqa_tail import wiring
 from sqa_tail.driving.stage import build_scenario, staged
 from sqa_tail.settings import Settings
+from sqa_tail.sweeping.finding import folder_at
 from sqa_tail.tracing import exporting
 from sweep.driving.conductor import Conductor, Driven
 from sweep.driving.record import eventless
 from sweep.driving.scenario import Input, Scenario
-from sweep.folder.destination import Folder, open_folder
+from sweep.folder.destination import S3
 from sweep.preflight.report import Preflight, Status
 from sweep.runner import insist
-from verifiers.components.s3.settings import S3Settings
 from verifiers.results import Run, Trigger
 from verifiers.times import NS
 from verifiers.values import Value, encode, show
@@ -41,7 +41,9 @@ class SingleRun:
         self._provenance = wiring.provenance(settings, self._scope, trigger=trigger)
         self._trace_id = self._scope.trace_id(self._input.key)
         self._started_ns = round(wiring.clock() * 1000) * (NS // 1000)
-        self.folder = _folder(settings, out or f"runs/{self._trace_id}")
+        if out and out.startswith(S3):  # a prefix is shared by every run of a schedule
+            out = f"{out.rstrip('/')}/{self._trace_id}"
+        self.folder = folder_at(settings, out or f"runs/{self._trace_id}")
 
     async def run(self, tell: Callable[[Run], None]) -> int:
         """The exit code. `tell` is called before anything is saved, which may raise."""
@@ -103,8 +105,3 @@ def _parsed(scenario: Scenario[Any], typed: str) -> Input:
         return scenario.parse(typed)
     except ValueError as error:
         raise ConfigError(f"{show(typed, 80)}: {error}") from None
-
-
-def _folder(settings: Settings, location: str) -> Folder:
-    s3 = (c.settings for c in settings.components.values() if isinstance(c.settings, S3Settings))
-    return open_folder(location, next(s3, None))

@@ -36,11 +36,13 @@ class Conductor:
     secrets: Sequence[str] = ()
     preflight: Result | None = None
     stop: asyncio.Event = field(default_factory=asyncio.Event)  # cuts trials short; not cleanup
+    resumed: bool = False
 
     async def trial(self, input: Input) -> Driven:
         """Raises nothing of the scenario's. Even when cancelled, it finishes cleanup first."""
         began, trace_id = self.clock(), self.scope.trace_id(input.key)
         trial = Trial(input, trace_id, self.verifier, self.scenario.steps, self.clock)
+        trial.resumed = self.resumed
         driving = asyncio.create_task(self._drive(trial))
         stopped = asyncio.create_task(self.stop.wait())
         try:

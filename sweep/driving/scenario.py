@@ -36,6 +36,7 @@ class Scenario(ABC, Generic[S]):
     name: ClassVar[str]  # of its segment in the result tree
     settings_model: ClassVar[type[ScenarioSettings]] = ScenarioSettings
     ready_path: ClassVar[str] = ""  # the default of `sut.ready_path`
+    headings: ClassVar[tuple[str, ...]] = ()  # likely names of a list's column, best first
     # Steps named here keep their number (2.1, 2.2, …) when an earlier one is left out.
     steps: ClassVar[tuple[str, ...]] = ()
 

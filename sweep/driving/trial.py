@@ -20,13 +20,14 @@ VERIFY = "verify"
 
 
 class Trial:
-    """Scenarios use `input`, `trace_id`, `step`, `verify` and `on_cleanup`."""
+    """Scenarios use `input`, `trace_id`, `resumed`, `step`, `verify` and `on_cleanup`."""
 
     def __init__(
         self, input: Input, trace_id: str, verifier: Verifier, steps: Sequence[str], clock: Clock
     ) -> None:
         self.input = input
         self.trace_id = trace_id
+        self.resumed = False  # an earlier attempt, killed, may have left things behind
         self.results: list[Result] = []
         self.files: dict[str, bytes] = {}
         self.event: Event | None = None
@@ -73,6 +74,7 @@ class Trial:
             if self.event is not None:
                 raise StopError(Outcome.ERROR, "a trial verifies one event")
             self.event, self.verify_label = self._read(event), step.label
+            self.transport_error = False  # whatever went unanswered, the scenario got past it
             with self._off_the_clock():
                 run = self.verified = await self._verifier.verify(self.trace_id, self.event)
             step.outcome, step.claims, step.score = run.outcome, run.claims, run.tree.score
@@ -94,7 +96,8 @@ class Trial:
                     async with asyncio.timeout(timeout):
                         await action(step)
                 except TimeoutError:
-                    step.outcome, step.reason = Outcome.ERROR, f"took {format_duration(timeout)}"
+                    step.outcome = Outcome.ERROR
+                    step.reason = f"{name} was not done in {format_duration(timeout)}"
                 except Exception as error:
                     step.ended_by(error)
                 # Not knowing whether something was left behind needs a person just as much.

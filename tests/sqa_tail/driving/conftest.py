@@ -1,4 +1,6 @@
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from sqa_tail.simulator import (
     Api,
@@ -11,7 +13,7 @@ from sqa_tail.simulator import (
     Simulator,
     Stores,
 )
-from tests.sqa_tail.driving.kit import DEADLINE, World
+from tests.sqa_tail.driving.kit import DEADLINE, Collector, World
 
 
 @pytest.fixture
@@ -56,3 +58,14 @@ async def world(
                 "preflight": {"timeout": "60s"},
             }
             yield World(tmp_path, simulator, api, sections, clickhouse_database)
+
+
+@pytest.fixture
+async def collector(monkeypatch):
+    """An OTLP collector on loopback, which the standard variables point at."""
+    collector = Collector()
+    application = web.Application()
+    application.add_routes([web.post("/v1/traces", collector.take)])
+    async with TestServer(application, host="127.0.0.1") as server:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", str(server.make_url("")))
+        yield collector

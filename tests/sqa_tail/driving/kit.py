@@ -6,6 +6,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from aiohttp import web
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from sqa_tail import wiring
 from sqa_tail.preflight import preflight
 from sqa_tail.settings import load_settings
@@ -71,6 +74,22 @@ class World:
     async def command(self, *args, code=0, env=None):
         async with self.started(*args, env=env) as process:
             return await ended(process, code)
+
+
+class Collector:
+    def __init__(self):
+        self.spans, self.resource, self.headers, self.status = [], {}, {}, 200
+
+    async def take(self, request):
+        self.headers = request.headers
+        for batch in ExportTraceServiceRequest.FromString(await request.read()).resource_spans:
+            self.resource = attributes(batch.resource)
+            self.spans += [span for scope in batch.scope_spans for span in scope.spans]
+        return web.Response(status=self.status)
+
+
+def attributes(owner):
+    return {pair.key: pair.value.string_value for pair in owner.attributes}
 
 
 async def ended(process, code):

@@ -36,7 +36,8 @@ async def test_a_gap_fails_the_run_and_cleanup_follows(world, minio, minio_bucke
     world.simulator.regress(FaultRule(1, ["outbox-stuck"]))
     code, run = await drive(world, world.names(1)[0], f"s3://{minio_bucket}/out")
     assert (code, run.outcome, world.api.domains.by_name) == (1, "fail", {})
-    body = minio.client().get_object(Bucket=minio_bucket, Key="out/gaps.json")["Body"].read()
+    key = f"out/{run.trace_id}/gaps.json"
+    body = minio.client().get_object(Bucket=minio_bucket, Key=key)["Body"].read()
     (gap,) = json.loads(body)
     assert (gap["claim"], gap["runId"], gap["evidence"][0]["stepId"]) == ("C4", run.trace_id, "2.6")
 

@@ -1,1 +1,1 @@
-"""Prometheus rules, generated from a contract. `generate` puts the other modules' rules together."""
+"""Prometheus rules, generated from a contract. `generate` puts the modules' rules together."""

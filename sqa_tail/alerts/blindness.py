@@ -43,8 +43,8 @@ def rules(w: Writer, policies: list[Policy]) -> Iterator[Rule]:
         f"{w.rise(c.CLAIMS, '6h', claim=claims, outcome=_ATTEMPTED)} >= {_SEVERAL}",
     )
     yield from _streak(w, "no_verdicts", tries, verifies, forget_after="6h")
-    samples = f"{w.rise(c.SAMPLED, NOW)} > 0"
-    yield from _streak(w, "only_rejections", _rejects(w), samples, forget_after="6h")
+    rejects = every(f"{w.rise(c.REJECTED, NOW)} > 0", f"{w.rise(c.REJECTED, '6h')} >= {_SEVERAL}")
+    yield from _streak(w, "only_rejections", rejects, _reads_events(w), forget_after="6h")
 
     lasted = f"time() - {w.series(_SINCE)} >= {w.seconds(_BLIND_AFTER)}"
     # Trouble that ended in silence does not page: it must be seen again after the half hour.
@@ -67,15 +67,13 @@ def _streak(w: Writer, cause: str, trouble: str, over: str, forget_after: str) -
     yield Record(_SINCE, f"({began})\nunless on () ({either(over, forgotten)})", {"cause": cause})
 
 
-def _rejects(w: Writer) -> str:
-    ours = f"({w.rise(c.SEEN, _BLIND_AFTER)} - {w.rise(c.PASSED_OVER, _BLIND_AFTER)})"
-    # A little junk beside a thin sample is not blindness.
-    nearly_all = either(
-        f"{w.rise(c.REJECTED, _BLIND_AFTER)} >= 0.9 * {ours}",
+def _reads_events(w: Writer) -> str:
+    """A thin sample may be empty for long, so records that the sample left out count too."""
+    ours = f"({w.rise(c.SEEN, NOW)} - {w.rise(c.PASSED_OVER, NOW)})"
+    # Unless the few that are sampled show the rest to be no better.
+    spoilt = either(
         f"{w.rise(c.REJECTED, _BLIND_AFTER, reason=_SAMPLED_REASONS)} >= {_SEVERAL}",
+        f"{w.rise(c.REJECTED, '6h', reason=_SAMPLED_REASONS)} > {w.rise(c.SAMPLED, '6h')}",
     )
-    return every(
-        f"{w.rise(c.REJECTED, NOW)} > 0",
-        f"{w.rise(c.REJECTED, '6h')} >= {_SEVERAL}",
-        f"({nearly_all})",
-    )
+    unsampled = f"({w.rise(c.REJECTED, NOW)} < 0.9 * {ours}\n  unless ({spoilt}))"
+    return either(f"{w.rise(c.SAMPLED, NOW)} > 0", unsampled)

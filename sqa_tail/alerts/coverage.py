@@ -48,14 +48,14 @@ def rules(w: Writer, policies: list[Policy]) -> Iterator[Rule]:
 def _unverified(w: Writer, policy: Policy, severity: Severity) -> Alert:
     name, claim = "SqaClaimUnverified", policy.claim.id
     outcomes = w.rise(catalogue.CLAIMS, "1h", "outcome", claim=claim, outcome=_INCONCLUSIVE)
-    counts = listing(f"{outcomes} > 0", ' {{ .Labels.outcome }}: {{ .Value | printf "%.0f" }}.')
+    causes = listing(f"{outcomes} > 0", " Outcome: {{ .Labels.outcome }}.")
     return w.claim_alert(
         name,
         severity,
         policy,
         _mostly(w, name, "unverified", claim),
         summary="cannot be verified",
-        description=f"Most samples get no verdict. That says nothing about the SUT.{counts}",
+        description=f"Most samples get no verdict. That says nothing about the SUT.{causes}",
         command="sqa-tail preflight",  # there are no gaps to list
         wait="2m",
     )

@@ -1,4 +1,4 @@
-"""What rules are generated for. Of the settings only three keys are read, so no secret is needed."""
+"""What rules are generated for. Only three keys of the settings are read, and no secret."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -111,7 +111,7 @@ class Writer:
         return f"max by ({', '.join((SCOPE, *by))}) (max_over_time({samples}))"
 
     def firing(self, alert: str, *on: str, **labels: Matcher) -> str:
-        """Follows `and`: true while the alert fires, so that it ends on other terms than it began."""
+        """Follows `and`. True while the alert fires, so that it can end on terms of its own."""
         alerts = self.series("ALERTS", alertname=alert, alertstate="firing", **labels)
         return f"on ({', '.join(on)}) {alerts}"
 

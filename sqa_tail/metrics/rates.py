@@ -26,6 +26,7 @@ class Rates:
             for expression in expressions
             for read in expression.syntax.reads
         }
+        self._timed = ("event_time",) in self._paths
         self._answers: dict[str, list[Series]] = {}
 
     def count(self, runs: Sequence[Run]) -> None:
@@ -37,7 +38,7 @@ class Rates:
                     series.value += 1
 
     def _raised_by(self, run: Run) -> list[Series]:
-        variables = _variables(run)
+        variables = _variables(run, self._timed)
         inputs = repr([_read(variables, path) for path in self._paths])
         if (raised := self._answers.get(inputs)) is None:
             raised = []
@@ -51,13 +52,13 @@ class Rates:
         return raised
 
 
-def _variables(run: Run) -> dict[str, Value]:
-    return {
+def _variables(run: Run, timed: bool) -> dict[str, Value]:
+    variables = {
         "event": run.event,
-        "event_time": timestamp(run.time_ns),
         "meta": run.meta or NO_META,
         "run": {"transport_error": run.transport_error},
     }
+    return variables | {"event_time": timestamp(run.time_ns)} if timed else variables
 
 
 def _read(value: Value, path: Sequence[object]) -> object:

@@ -47,7 +47,7 @@ _HELD = frozenset({Outcome.PASS, Outcome.SCORE})
 
 class Metrics:
     def __init__(self, scope: RunScope, contract: Contract, components: Iterable[str]) -> None:
-        table = Table((scope.environment, scope.sut, scope.scenario))
+        table = self.table = Table((scope.environment, scope.sut, scope.scenario))
         self.series = table.series
         self.registry = prometheus.CollectorRegistry()
         self.registry.register(table)

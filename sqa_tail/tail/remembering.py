@@ -1,4 +1,4 @@
-"""Keeps the failing keys and the watchlist in step with the result store, and so with other tails."""
+"""Keeps the failing keys and the watchlist in step with the store, and so with other tails."""
 
 import asyncio
 from contextlib import suppress

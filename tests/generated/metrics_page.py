@@ -6,8 +6,8 @@ PAGE = """\
 <!-- Generated from sqa_tail/metrics/catalogue.py by `make generate`. -->
 # Metrics
 
-The tail serves these at `/metrics` on `http.listen`, beside the usual `process_*`. Every series also
-has the labels {scope}. [Alerts](alerts.md) are built on them.
+The tail serves these at `/metrics` on `http.listen`, beside the usual `process_*`. Every series
+also has the labels {scope}. [Alerts](alerts.md) are built on them.
 
 | Metric | Type | Labels | Meaning |
 |---|---|---|---|

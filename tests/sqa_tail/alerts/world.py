@@ -1,0 +1,195 @@
+"""Plays hours of a tail's life through the real metrics, and has promtool judge the real rules."""
+
+import json
+import random
+import re
+import subprocess
+from collections import defaultdict
+from types import SimpleNamespace
+
+from sqa_tail.alerts import generate
+from sqa_tail.alerts.writing import Alert, Record, Writer
+from sqa_tail.metrics import catalogue
+from sqa_tail.metrics.recording import Metrics
+from sqa_tail.sources.base import SourceStatus
+from tests.servers.prometheus import promtool
+from tests.verifiers.kit import T0, contract_of
+from verifiers.events import Event
+from verifiers.identity import RunScope
+from verifiers.judge import Judgement, Says
+from verifiers.outcomes import Outcome
+from verifiers.schedule import Watch
+
+CLAIMS = """
+alert: {owner: checkout}
+claims:
+  - {id: C1, text: An order MUST be stored., expect: event.ok, unless: event.gone}
+  - {id: C2, text: A receipt MUST be filed., expect: event.ok}
+  - {id: S, text: It SHOULD be logged., strength: SHOULD, expect: event.ok}
+  - {id: M, text: It MAY be cached., strength: MAY, expect: event.ok}
+  - {id: H, text: It MUST be mirrored., status: Hypothesized, expect: event.ok}
+  - {id: J, text: The summary MUST be fair., method: Judge, expect: event.ok}
+scorecard:
+  rates: {paid: {count: event.ok}}
+"""
+CONTRACT = contract_of(CLAIMS)
+_FALSIFIED = {"MUST": Outcome.FAIL, "SHOULD": Outcome.WARN, "MAY": Outcome.PASS}
+
+
+def all_rules(contract=CONTRACT):
+    return [rule for group in generate.groups(Writer(contract, "prod")) for rule in group.rules]
+
+
+ALERT_NAMES = sorted({rule.name for rule in all_rules() if isinstance(rule, Alert)})
+
+
+class Tail:
+    """One replica, scraped every `step` seconds. Times are minutes from the start."""
+
+    def __init__(self, world, instance, environment):
+        self.world, self.environment = world, environment
+        self.scrapes = 0
+        self.random = random.Random(instance)
+        self._owed = defaultdict(float)
+        self.restart(instance)
+
+    @property
+    def seconds(self):
+        return self.scrapes * self.world.step
+
+    def restart(self, instance=None, contract=None):
+        """The failing keys are not recalled: a test that needs them fails them again."""
+        self.instance = instance or self.instance
+        self.contract = contract or self.world.contract
+        scope = RunScope(self.environment, self.contract.sut, self.contract.scenario)
+        self.metrics = Metrics(scope, self.contract, ["mongodb"])
+        self.metrics.started(self.seconds - 10, 0.01)
+
+    def down(self, minutes):
+        self.scrapes += round(minutes * 60 / self.world.step)
+        self.restart()
+
+    def run(self, minutes, per_hour=400, *, gauges=(), counts=(), wedged=False, **claims):
+        """Keywords are `event`'s. `gauges` are (metric, *labels, value); `counts`, per hour."""
+        for _ in range(round(minutes * 60 / self.world.step)):
+            for _ in range(self._due("events", per_hour)):
+                self.event(**claims)
+            for metric, *labels, rate in counts:
+                self.metrics.series(metric, *labels).value += self._due((metric, *labels), rate)
+            if not wedged:
+                self.metrics.state(SourceStatus(), {"mongodb": SimpleNamespace(up=True)}, 0, True)
+                self.metrics.publish(T0 + self.seconds)
+            for metric, *labels, value in gauges:
+                self.metrics.series(metric, *labels).value = value
+            self._scrape()
+
+    def _due(self, what, per_hour):
+        due, self._owed[what] = divmod(self._owed[what] + per_hour * self.world.step / 3600, 1)
+        return int(due)
+
+    def event(self, key=None, age=0, score=0.9, **claims):
+        """Each claim passes, or is "false", "excused", "waits", an outcome or a share of false."""
+        metrics, now = self.metrics, T0 + self.seconds
+        metrics.seen(100)
+        metrics.sampled(1)
+        metrics.series(catalogue.RUNS, Outcome.PASS).value += 1
+        event = Event(key or str(self.random.random()), 0, (), {})
+        for claim in self.contract.claims:
+            how = claims.get(claim.id, claims.get("every", "pass"))
+            if isinstance(how, float):
+                how = "false" if self.random.random() < how else "pass"
+            if how == "waits":
+                continue
+            watch = Watch(claim, now - 60 - age * 60, falsified=how == "false")
+            watch.excused = how == "excused"
+            outcomes = {"false": _FALSIFIED[claim.spec.strength], "excused": Outcome.PASS}
+            outcome, judgement = outcomes.get(how) or Outcome(how), Judgement(Says.TRUE)
+            if claim.id == "J" and how == "pass":
+                outcome, judgement = Outcome.SCORE, Judgement(Says.TRUE, score=score)
+            watch.decide(outcome, judgement, now)
+            metrics.claim_decided(event, watch)
+
+    def _scrape(self):
+        for family in self.metrics.table.collect():
+            for sample in (s for s in family.samples if s.name in self.world.wanted):
+                labels = (*sample.labels.items(), ("instance", self.instance))
+                self.world.samples[sample.name, labels][self.scrapes] = float(sample.value)
+        self.scrapes += 1
+
+
+class World:
+    """Evaluates only the named alerts and what they read, since promtool's time goes by rules."""
+
+    def __init__(self, alerts, contract=CONTRACT, step=60):
+        self.contract, self.step = contract, step
+        self.samples = defaultdict(dict)
+        self.rules = _needed(all_rules(contract), alerts)
+        self.wanted = {name for rule in self.rules for name in re.findall(r"sqa_\w+", rule.expr)}
+        self._tests = []
+        self._alert_tests = []
+
+    def tail(self, instance="a", environment="prod"):
+        return Tail(self, instance, environment)
+
+    def fires(self, alert, start, end=None, **labels):
+        """At every evaluation from `start` to `end`, as exactly one alert."""
+        counts, evaluations = self._firing(alert, start, end or start, labels)
+        self.expect(f"count({counts}) == 1 and min({counts}) >= {evaluations}", end or start, 1)
+
+    def quiet(self, alert, start, end, **labels):
+        counts, _ = self._firing(alert, start, end, labels)
+        self.expect(counts, end, None)
+
+    def says(self, alert, minute, labels, annotations):
+        expected = [{"exp_labels": labels, "exp_annotations": annotations}]
+        self._alert_tests.append(
+            {"alertname": alert, "eval_time": f"{minute}m", "exp_alerts": expected}
+        )
+
+    def _firing(self, alert, start, end, labels):
+        matchers = "".join(f', {name}=~"{value}"' for name, value in labels.items())
+        series = f'ALERTS{{alertname=~"{alert}", alertstate="firing"{matchers}}}'
+        seconds = round((end - start) * 60)
+        return f"count_over_time({series}[{seconds + 1}s])", seconds // self.step + 1
+
+    def expect(self, expr, minute, value):
+        samples = [] if value is None else [{"labels": "{}", "value": value}]
+        self._tests.append(
+            {"expr": expr, "eval_time": f"{round(minute * 60)}s", "exp_samples": samples}
+        )
+
+    def judge(self, folder):
+        group = generate.Group("all", f"{self.step}s", tuple(self.rules))
+        (folder / "rules.yml").write_text(generate.render([group]))
+        test = {
+            "interval": f"{self.step}s",
+            "input_series": [_series(*item) for item in self.samples.items()],
+            "promql_expr_test": self._tests,
+            "alert_rule_test": self._alert_tests,
+        }
+        suite = {"rule_files": ["rules.yml"], "evaluation_interval": f"{self.step}s"}
+        (folder / "test.yml").write_text(json.dumps(suite | {"tests": [test]}, ensure_ascii=False))
+        done = subprocess.run(
+            [promtool(), "test", "rules", "test.yml"], cwd=folder, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def _needed(rules, alerts):
+    kept = [rule for rule in rules if isinstance(rule, Alert) and rule.name in alerts]
+    while True:
+        read = {name for rule in kept for name in re.findall(r"sqa:[\w:]+", rule.expr)}
+        more = [r for r in rules if r in kept or (isinstance(r, Record) and r.name in read)]
+        if more == kept:
+            return kept
+        kept = more
+
+
+def _series(identity, values):
+    name, labels = identity
+    text = ", ".join(f"{label}={json.dumps(value)}" for label, value in labels)
+    points = (
+        f"{values[n]:.12g}" if n in values else "stale" if n - 1 in values else "_"
+        for n in range(max(values) + 2)
+    )
+    return {"series": f"{name}{{{text}}}", "values": " ".join(points)}

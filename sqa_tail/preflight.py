@@ -39,7 +39,7 @@ async def preflight(
     timeout, events = settings.file.preflight.timeout, list[Event]()
     async with _own_probes(settings, events) as own:
         pings = [
-            Probe(name, partial(probe_component, gate), timeout=timeout)
+            Probe(name, partial(probe_component, gate, timeout), timeout=timeout)
             for name, gate in gates.items()
         ]
         reaching = await ask_all([*own, *pings], 1, wiring.clock)

@@ -101,8 +101,9 @@ class Settings:
         return RunScope(self.file.environment, contract.sut, contract.scenario, mode, sweep_id)
 
     def secrets(self) -> list[str]:
-        owners = [self.results, self.source, *(c.settings for c in self.components.values())]
-        owners += [self.file.sut, self.drive.settings if self.drive else None]
+        components = [component.settings for component in self.components.values()]
+        driving = self.drive.settings if self.drive else None
+        owners = [self.results, self.source, *components, self.file.sut, driving]
         return [secret for owner in owners if owner is not None for secret in owner.secrets()]
 
 
@@ -167,7 +168,7 @@ def _source(document: Document, written: Mapping[str, Any]) -> SourceSettings:
     if not isinstance(kind, str) or kind not in _SOURCES:
         message = f"unknown kind{suggest(str(kind), _SOURCES)}" if kind else "this key is required"
         raise document.error(("source", "kind"), message)
-    return document.parse(_SOURCES[kind], ("source",))  # type: ignore[return-value]
+    return document.parse(_SOURCES[kind], ("source",))
 
 
 def _component(document: Document, name: str) -> Component:

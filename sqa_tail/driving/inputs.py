@@ -17,7 +17,7 @@ _NAMED = 5
 
 def read_inputs(scenario: Scenario[Any], options: SweepOptions) -> tuple[list[Input], list[str]]:
     """With notes for the user. Raises ConfigError unless every input can be used."""
-    name, notes = options.drive or "", []
+    name, notes = options.drive or "", list[str]()
     inputs = _in_its_own_format(scenario, Path(name), options.listed)
     if inputs is None:
         listed = options.read_list(scenario.headings)

@@ -49,14 +49,16 @@ class Lookups:
         self._contract = contract
         self._clock = clock
         needed = {name for observer in contract.observers.values() for name in observer.needs}
-        self._gates = {name: gate and _Noting(gate, clock, needed) for name, gate in gates.items()}
+        self._gates = {
+            name: _Noting(gate, clock, needed) if gate else None for name, gate in gates.items()
+        }
         self._subjects = [_subject(contract, event) for event in events]
         self._look: Look | None = None
 
     def probes(self, timeout: float) -> list[Probe]:
         used = {name for c in self._contract.claims for name in (*c.needs, *c.unless_needs)}
         return [
-            Probe(f"lookup {name}", partial(self._inspect, observer), timeout=timeout)
+            Probe(f"lookup {name}", partial(self._inspect, observer, timeout), timeout=timeout)
             for name, observer in self._contract.observers.items()
             if name in used
         ]
@@ -66,7 +68,7 @@ class Lookups:
         async with asyncio.TaskGroup() as tasks:
             self._look = Look(self._contract, self._gates, self._subjects, self._clock, tasks)
 
-    async def _inspect(self, observer: Observer, step: Step) -> None:
+    async def _inspect(self, observer: Observer, timeout: float, step: Step) -> None:
         component = observer.lookup.component
         if (gate := self._gates[component]) is None:
             raise StopError(Outcome.SKIP, f"not tried: see {component}")
@@ -76,7 +78,7 @@ class Lookups:
         queries = gate.queries.get(observer.name, ())
         inspect = partial(gate.driver.inspect, observer.lookup, queries, observer.reads)
         try:
-            remarks = await gate.call(inspect)
+            remarks = await gate.call(inspect, timeout)
         except IncompleteError as error:
             remarks = [Remark(Outcome.WARN, str(error))]
         if not queries:

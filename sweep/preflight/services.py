@@ -29,10 +29,10 @@ async def probe_sut(sut: Sut | None, ready_path: str, step: Step) -> None:
         step.outcome, step.reason = Outcome.WARN, f"{step.reason}, and says that it is degraded"
 
 
-async def probe_component(gate: Gate | None, step: Step) -> None:
+async def probe_component(gate: Gate | None, timeout: float, step: Step) -> None:
     if gate is None:
         raise StopError(Outcome.SKIP, "has no URL")
-    await gate.call(gate.driver.ping)
+    await gate.call(gate.driver.ping, timeout)
     step.reason = "answers"
 
 

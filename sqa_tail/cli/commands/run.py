@@ -50,7 +50,7 @@ def run(
         )
 
     code = run_async(drive())
-    console(stderr=True).print(plain(f"Left {single.folder.location}"), soft_wrap=True)
+    console(stderr=True).print(plain(f"Files: {single.folder.location}"), soft_wrap=True)
     raise typer.Exit(code)
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import uuid
 
@@ -5,8 +6,10 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from bson import Binary
 
+from sweep.preflight.probes import Probe, ask_all
 from tests.servers.loki import Loki
 from tests.sqa_tail.driving.kit import step
+from tests.verifiers.kit import clock, virtually
 
 
 def reason(report, name, outcome):
@@ -122,3 +125,13 @@ async def test_it_reads_kafka_without_joining_a_group(world, kafka, kafka_topic)
         assert kafka_topic not in [group[0] for group in await admin.list_consumer_groups()]
     finally:
         await admin.close()
+
+
+def test_a_probe_that_hangs_is_unknown_and_holds_up_no_other():
+    async def answer(step):
+        step.reason = "answers"
+
+    probes = [Probe("frozen", lambda step: asyncio.sleep(1000)), Probe("fine", answer)]
+    frozen, fine = virtually(ask_all(probes, 1, clock))
+    assert (frozen.outcome, frozen.reason) == ("unknown", "no answer in 5s")
+    assert (fine.step, fine.outcome, fine.ended_at) == ("1.2", "pass", frozen.started_at)

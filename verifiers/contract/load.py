@@ -105,7 +105,7 @@ class _Compiler:
             if not path and use is Use.GUARD:
                 advice = f"write size({name}) > 0, or look up just `one`"
                 raise self.document.error(at, f"`{name}` is a list, which is never null: {advice}")
-        inner = _within_answer(observer, path)
+        inner = within_answer(observer, path)
         known = lookup.answer_fields
         if known and inner and isinstance(inner[0], str) and inner[0] not in known:
             message = f"the lookup `{name}` gives no field `{inner[0]}`"
@@ -183,7 +183,7 @@ class _Compiler:
         for expression in self.expressions:
             for read in expression.syntax.reads:
                 if read.path[0] == observer.name:
-                    inner = _within_answer(observer, read.path[1:])
+                    inner = within_answer(observer, read.path[1:])
                     if inner or (inner is not None and read.use in (Use.WHOLE, Use.EQUAL)):
                         yield inner
 
@@ -211,7 +211,7 @@ def _fingerprint(lookup: Lookup) -> str:
     return "/".join(hashlib.sha256(text.encode()).hexdigest()[:10] for text in texts)
 
 
-def _within_answer(observer: Observer, path: Path) -> Path | None:
+def within_answer(observer: Observer, path: Path) -> Path | None:
     """The part of a path that lies inside one document, row or object. None for `each`'s item."""
     if observer.each:
         if path[1:2] == ("item",):

@@ -1,0 +1,61 @@
+from typing import Annotated
+
+import typer
+
+from sqa_tail.cli.shared import (
+    DEFAULT_CONFIG,
+    Config,
+    Json,
+    print_json,
+    run_async,
+    start,
+    time_option,
+)
+
+
+def explain(
+    subject: Annotated[
+        str, typer.Argument(metavar="KEY|TRACE_ID", help="A key stands for its latest run.")
+    ],
+    live: Annotated[
+        bool, typer.Option("--live", help="Verify the event now, sampled or not. Stores nothing.")
+    ] = False,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="T", help="With --live: search the source from here for the event."),
+    ] = None,
+    config: Config = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Show one run: the event, each query and answer, each clause, and the verdict."""
+    from sqa_tail.explaining import explanation
+    from sqa_tail.explaining.display import show_explanation
+    from sqa_tail.logs import without_secrets
+    from sweep.escaping import one_line
+    from verifiers.yamlfile import ConfigError
+
+    def tell(message: str) -> None:
+        typer.echo(one_line(without_secrets(message)), err=True)
+
+    if since is not None and not live:
+        raise ConfigError("--since says where --live searches for the event; add --live")
+    if subject != subject.encode(errors="replace").decode():
+        raise ConfigError("the key is not UTF-8 text")
+    since_ns = None if since is None else time_option(since, "--since")
+    settings = start(config)
+    if live:
+        found = run_async(explanation.live(settings, subject, since_ns, tell))
+    else:
+        found = run_async(explanation.from_store(settings, subject))
+    if as_json:
+        print_json(found)
+    elif isinstance(found, explanation.NoRun):
+        typer.echo(one_line(f"No run for {found.key}. {found.reason}"))
+    else:
+        show_explanation(found)
+    if isinstance(found, explanation.NoRun):
+        raise typer.Exit(1)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(explain)

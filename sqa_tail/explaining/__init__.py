@@ -1,0 +1,1 @@
+"""Tells the story of one run: the event, the sample, the queries, the clauses and the verdict."""

@@ -1,0 +1,1 @@
+"""What a contract's author uses before any event is verified: examples, warnings, diff, schema."""

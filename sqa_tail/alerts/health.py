@@ -147,7 +147,7 @@ def _reading(w: Writer) -> Iterator[Rule]:
         every(
             f"{due} >= 50",
             f"sum by ({SCOPE}) ({w.series('sqa:decided:increase6h')}) == 0",
-            f"{w.rise(c.REJECTED, '6h')} + {w.rise(c.DUPLICATE, '6h')} < {_SEVERAL}",
+            f"{w.rise(c.REJECTED, '6h')} < 0.5 * {due}",
             anywhere(f"{w.series(c.CONTRACT)} offset {w.span('6h')}"),
         ),
         summary="records arrive, but no claim has applied for six hours",

@@ -36,6 +36,10 @@ class Prometheus(Server):
         asked = urllib.parse.urlencode({"query": expression})
         return get_json(f"{self.url}/api/v1/query?{asked}")["data"]["result"]
 
+    def rule_errors(self) -> list[str]:
+        groups = get_json(f"{self.url}/api/v1/rules")["data"]["groups"]
+        return [rule["lastError"] for g in groups for rule in g["rules"] if "lastError" in rule]
+
     def command(self) -> list[str]:
         config = {
             "global": {"scrape_interval": self.interval, "evaluation_interval": self.interval},

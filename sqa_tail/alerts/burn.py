@@ -75,6 +75,13 @@ def _unrecovered(firing: str, long: str, short: str, judged_in_short: str, thres
     return f"({every(f'{long} > {threshold}', firing)}\n  unless {recovered})"
 
 
+def _unless_stray(w: Writer, begins: str, name: str, claim: str, window: str, few: str) -> str:
+    """An incident keeps the long window hot, so that one stray failure would raise it again."""
+    firing = w.series("ALERTS", alertname=name, alertstate="firing", claim=claim)
+    ended = f"(max_over_time({firing}[{w.span(window)}]) unless {firing})"
+    return f"(({begins})\n  unless {every(few, f'on () {ended}')})"
+
+
 def _burning(w: Writer, policy: Policy) -> Rule:
     claim, ratio = policy.claim.id, "sqa:recent_falsified:ratio"
     pages = policy.loudest == "page"
@@ -86,11 +93,15 @@ def _burning(w: Writer, policy: Policy) -> Rule:
         _judged(w, STEADY.short, claim=claim),
         policy.threshold(STEADY),
     )
+    share = w.series(ratio + STEADY.short, claim=claim)
+    failures = f"{share} * {_judged(w, STEADY.short, claim=claim)}"
+    few = every(f"{failures} < {policy.min_keys}", f"{share} < 0.5")
+    begins = either(_over(w, policy, ratio, FAST), _over(w, policy, ratio, STEADY))
     return w.claim_alert(
         name,
         policy.loudest,
         policy,
-        either(_over(w, policy, ratio, FAST), _over(w, policy, ratio, STEADY), held),
+        either(_unless_stray(w, begins, name, claim, STEADY.long, few), held),
         summary="is broken" if pages else "is degraded",
         description=f"{_SHARE} of recent samples falsify it, on {policy.min_keys} or more keys. "
         f"The objective is {policy.objective:.10g}%.",
@@ -106,11 +117,13 @@ def _slow_burn(w: Writer, policy: Policy) -> Rule:
         w.series(f"sqa:judged:increase{SLOW.short}", claim=claim),
         policy.threshold(SLOW),
     )
+    few = f"{w.series(f'sqa:failing_keys:max{SLOW.short}', claim=claim)} < {policy.min_keys}"
+    begins = _over(w, policy, ratio, SLOW)
     return w.claim_alert(
         name,
         "warn",
         policy,
-        either(_over(w, policy, ratio, SLOW), held),
+        either(_unless_stray(w, begins, name, claim, SLOW.long, few), held),
         summary="is missing its objective",
         description=f"{_SHARE} of three days' samples falsify it. "
         f"The objective is {policy.objective:.10g}%.",

@@ -64,6 +64,30 @@ def a_page_ends_half_an_hour_after_the_fix(w):
 
 
 @story(BROKEN, contract=ONE)
+def after_an_incident_a_stray_failure_does_not_page_but_a_relapse_does(w):
+    tail = w.tail()
+    tail.run(20, per_hour=42, C1="false")
+    tail.run(35, per_hour=42)
+    tail.event(C1="false")
+    tail.run(10, per_hour=42)
+    tail.run(10, per_hour=42, C1="false")
+    w.fires(BROKEN, 8, 45)
+    w.quiet(BROKEN, 51, 66)
+    w.fires(BROKEN, 72, 74)
+
+
+@story("SqaClaimSlowBurn", contract=ONE, step=300)
+def a_slow_burn_ends_with_its_cause_and_a_stray_failure_does_not_renew_it(w):
+    tail = w.tail()
+    tail.run(30, per_hour=42, C1="false")
+    tail.run(380, per_hour=42)
+    tail.event(C1="false")
+    tail.run(30, per_hour=42)
+    w.fires("SqaClaimSlowBurn", 25, 370)
+    w.quiet("SqaClaimSlowBurn", 395, 435)
+
+
+@story(BROKEN, contract=ONE)
 def a_burst_before_a_new_pods_first_scrape_pages(w):
     tail = w.tail()
     tail.run(10)

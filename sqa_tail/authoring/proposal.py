@@ -76,7 +76,9 @@ def propose(path: Path, now: float) -> Proposal:
     if not keys:
         raise ConfigError(f"{path}: no field can be the key, which is text or a whole number")
     del others[keys[0].steps]
-    personal = [steps for steps in others if _words(steps) & _PERSONAL_WORDS]
+    personal = [
+        s for s in others if any(_words(s[: n + 1]) & _PERSONAL_WORDS for n in range(len(s)))
+    ]
     labels = [s for s, values in others.items() if s not in personal and _is_label(values)]
     revision = next((s for s in labels if _words(s) & _REVISION_WORDS), None)
     return Proposal(

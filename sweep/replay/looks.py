@@ -1,5 +1,6 @@
 """The looks that a stored run kept, and whether one can stand for the look a claim would make."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,12 +8,14 @@ from verifiers.contract.model import Claim
 from verifiers.judge import Judgement, Says
 from verifiers.results import ClaimResult, Observation, Run
 from verifiers.schedule import CONFIRM_AFTER
+from verifiers.times import NS
 
 _LAG = 1.0  # how long after it was due a look still counts as made then
 
 _TOO_EARLY = "false on a look before the deadline, and no later look was made"
 _UNCONFIRMED = "false on one look at the deadline, and no second look was made"
 _OTHER_TIME = "no stored look was made at the time that decides it"
+_MAY_HAVE_HELD = "false at the deadline, but the earlier looks were not stored"
 _FIRST_LOOK_GONE = "true at `holds_until`, but the look at its deadline was not stored"
 
 
@@ -75,15 +78,24 @@ def mistimed(
         return None
     confirmed = look.decided.falsified or look.decided.excused
     on_schedule = was is not None and _schedule(was) == _schedule(claim)
-    if on_schedule and was is not None and _expressions(was) == _expressions(claim):
+    # The clauses that were judged at each of the looks that this claim would make.
+    judged = _clauses(was) if was and on_schedule else None
+    if judged == _clauses(claim):
         return None
-    age, first = (at - run.time_ns / 1e9 for at in (look.began, _first_look(run)))
+    age, first = (at - run.time_ns / NS for at in (look.began, _first_look(run)))
     if judgement.says is Says.TRUE:
         timed = claim.spec.after is not None or claim.spec.holds_until is not None
         return _true_mistimed(claim, age, first, on_schedule and (timed or confirmed))
-    if judgement.landed_after is not None or (on_schedule and confirmed):
+    if judgement.landed_after is not None:
         return None  # `landed` says that it came too late, whenever it is looked at
-    return _false_mistimed(claim, age, first, confirmed)
+    if confirmed and judged is not None and judged <= _clauses(claim):
+        return None  # false whenever the earlier claim was
+    if not (on_schedule and confirmed) and (why := _false_mistimed(claim, age, first, confirmed)):
+        return why
+    no_earlier_look = claim.spec.after is not None or first >= claim.deadline
+    return (
+        None if no_earlier_look or age >= (claim.spec.holds_until or math.inf) else _MAY_HAVE_HELD
+    )
 
 
 def _true_mistimed(claim: Claim, age: float, first: float, on_time: bool) -> str | None:
@@ -122,5 +134,5 @@ def _schedule(claim: Claim) -> tuple[object, ...]:
     return claim.deadline, claim.spec.after, claim.spec.holds_until
 
 
-def _expressions(claim: Claim) -> list[str | None]:
-    return [part and part.source for part in (*claim.expect, claim.landed)]
+def _clauses(claim: Claim) -> set[str]:
+    return {clause.source for clause in (*claim.expect, claim.landed) if clause}

@@ -33,7 +33,9 @@ class AsWritten(GenerateJsonSchema):
 
     def enum_schema(self, schema: Any) -> JsonSchemaValue:
         names = [member.value for member in schema["members"]]
-        if schema.get("missing") is None:
+        try:
+            schema["cls"](names[0].swapcase())
+        except (ValueError, AttributeError):
             return {"enum": names}
         return {"anyOf": [{"enum": names}, {"type": "string", "pattern": _any_case(names)}]}
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sweep.replay.facts import same_question, shortfall
@@ -15,6 +15,7 @@ from verifiers.expressions.absence import Broken, Missing
 from verifiers.expressions.describe import read_values
 from verifiers.expressions.program import Expression
 from verifiers.judge import Says, judge
+from verifiers.outcomes import Outcome
 from verifiers.results import ClaimResult, Observation, Seen
 from verifiers.times import NS, format_duration
 from verifiers.values import Value, timestamp
@@ -76,13 +77,26 @@ class _Clauses:
         if result is None or (claim.needs and not result.saw):
             return
         saw = observations(self._stored.run, result.saw)
-        clauses = [self._clause("expect", clause, saw) for clause in claim.expect]
+        clauses = [self._recalled(self._clause("expect", c, saw), result) for c in claim.expect]
         yield from clauses
         if claim.landed and all(clause.holds for clause in clauses):
             yield self._landed(claim, claim.landed, saw)
         if claim.unless and (result.unless_saw or result.falsified or result.excused):
             later = observations(self._stored.run, result.unless_saw)
             yield self._clause("unless", claim.unless, later)
+
+    def _recalled(self, clause: Clause, result: ClaimResult) -> Clause:
+        """What cannot be judged again is sometimes told by the stored outcome."""
+        if (
+            clause.holds is not None
+            or self._stored.provenance.contract_digest != self._contract.digest
+        ):
+            return clause
+        if result.outcome is Outcome.PASS and not (result.falsified or result.excused):
+            return replace(clause, holds=True, note="")
+        gaps = (gap for gap in self._stored.run.gaps if gap.claim == result.id)
+        named = any(gap.expected == clause.source for gap in gaps)
+        return replace(clause, holds=False, note="") if named else clause
 
     def _clause(self, role: Role, clause: Expression, saw: Mapping[str, Observation]) -> Clause:
         for name in clause.variables & self._contract.observers.keys():

@@ -67,7 +67,16 @@ def _claims(old: Contract, new: Contract) -> Iterator[Difference]:
             yield Difference(subject, "removed", advice if before[name].status in _LIVE else "")
         else:
             for key, change in _edits(before[name], after[name]):
-                yield Difference(subject, change, _refusal(key, before[name], after[name]))
+                changes = _clauses(before[name], after[name]) if key == "expect" else [change]
+                refusal = _refusal(key, before[name], after[name])
+                yield from (Difference(subject, one, refusal) for one in changes)
+
+
+def _clauses(old: ClaimSpec, new: ClaimSpec) -> list[str]:
+    before, after = ([_written(clause) for clause in claim.expect] for claim in (old, new))
+    removed = [f"no longer expects {clause}" for clause in before if clause not in after]
+    added = [f"now expects {clause}" for clause in after if clause not in before]
+    return removed + added or ["expects the same, in another order"]
 
 
 def _refusal(key: str, old: ClaimSpec, new: ClaimSpec) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
@@ -108,6 +109,7 @@ def test_live_looks_now_at_the_whole_event_and_stores_nothing(shop, mongodb, mon
 
     mended = live(path, "o-1")  # the stored event lacks the email that the claim compares
     assert mended.outcome == "pass" and EMAIL.encode() not in encode(mended)
+    assert [clause.holds for clause in mended.claims[0].clauses] == [True] * 3
     assert live(path, "new").outcome == "pass"
     assert "holds no event" in live(path, "never").reason
     with mongodb.client() as client:
@@ -135,3 +137,23 @@ def test_a_rotating_sample_names_the_keys_next_turn():
     settings = SampleSettings(rate=0.01, rotate="24h")
     turn = parse_time(sample.of_key("o-1", 1_780_000_000 * NS, settings).reason.split()[-1])
     assert Sampler(settings).by_hash("o-1", turn) and not Sampler(settings).by_hash("o-1", turn - 1)
+
+
+def test_live_finds_an_unsampled_event_in_kafka_and_joins_no_group(tmp_path, kafka, kafka_topic):
+    now = time.time()
+    events = [{"id": "o-1", "at": now - age, "total": total} for age, total in ((60, 2), (90, 1))]
+    kafka.produce(kafka_topic, [json.dumps(event).encode() for event in events])
+    (tmp_path / "shop.yaml").write_text(CONTRACT)
+    source = {"kind": "kafka", "brokers": kafka.bootstrap, "topic": kafka_topic}
+    path = write_settings(
+        tmp_path,
+        contract="shop.yaml",
+        source=source | {"group": kafka_topic},
+        components={"mongodb": {}},
+        sample={"rate": "1%"},
+    )
+    found = live(path, "o-1")
+    assert (found.event["total"], found.sampling.sampled) == (2, False)
+    groups = kafka._administer(lambda admin: admin.list_consumer_groups())
+    assert kafka_topic not in [name for name, _ in groups]
+    assert not (tmp_path / ".sqa").exists()

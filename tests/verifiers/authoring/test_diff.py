@@ -51,3 +51,17 @@ def test_an_edited_lookup_names_the_claims_that_read_it():
         "match._id: event.id -> event.ref (read by C0)",
         "version is still 0",
     ]
+
+
+def test_only_the_clauses_that_changed_are_listed():
+    old, new = (
+        contract_of(
+            f"version: {n}\nclaims: [{{id: C1, text: t, expect: [event.a, event.b > {n}]}}]"
+        )
+        for n in (1, 2)
+    )
+    assert [one.change for one in differences(old, new)] == [
+        "version: 1 -> 2",
+        "no longer expects event.b > 1",
+        "now expects event.b > 2",
+    ]

@@ -114,6 +114,6 @@ def _from_iso(found: re.Match[str], zone: tzinfo) -> int:
 def _from_epoch(number: int | Decimal) -> int:
     # The units cannot be confused between 1973 and 5138.
     for below, scale in ((10**11, NS), (10**14, 10**6), (10**17, 1000)):
-        if abs(number) < below:
+        if -below < number < below:
             return int(number * scale)
     return int(number)

@@ -201,13 +201,13 @@ class Verifier:
         for_unless: Subject | None = None,
     ) -> None:
         case, watch, subject = entry
-        excused = for_unless and excuse(watch.claim, case.variables, for_unless.saw)
+        excused = excuse(watch.claim, case.variables, for_unless.saw) if for_unless else None
         outage = None
         if gate := self._gates.get((excused or judgement).component):
             outage = Outage(gate.down_since, gate.settings.outage_grace)
         watch.looked(judgement, began, now, excused, outage)
         if watch.outcome is not None:
-            watch.saw, watch.unless_saw = subject.saw, for_unless and for_unless.saw
+            watch.saw, watch.unless_saw = subject.saw, for_unless.saw if for_unless else None
             self._announce(case, watch)
 
     def _announce(self, case: Case, watch: Watch) -> None:

@@ -143,6 +143,10 @@ class Gate:
             except WrongQuestionError:
                 outcome = Outcome.ERROR
                 raise
+            except IncompleteError:
+                # A batch that is merely too wide is asked again in halves.
+                outcome = Outcome.PASS if len(queries) > 1 else Outcome.UNKNOWN
+                raise
             finally:
                 if self._listener:
                     self._listener(self.name, outcome, self._clock() - began)

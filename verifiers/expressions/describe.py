@@ -86,6 +86,6 @@ def _offenders(
 def _replaced(value: Value, path: Path, new: Value) -> Value:
     if not path:
         return new
-    copy = list(value) if isinstance(value, list) else dict(value)
-    copy[path[0]] = _replaced(value[path[0]], path[1:], new)  # type: ignore[call-overload]
+    copy: Value = list(value) if isinstance(value, list) else dict(value)
+    copy[path[0]] = _replaced(value[path[0]], path[1:], new)
     return copy

@@ -56,7 +56,8 @@ _NULL, _BOOL, _INT, _STRING = 1, 2, 3, 6
 
 def _message(data: bytes) -> _Message:
     fields: _Message = {}
-    for item in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data)):
+    found: Any = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data))
+    for item in found:
         fields.setdefault(item.field_number, []).append(item.data)
     return fields
 
@@ -114,7 +115,7 @@ class _Walker:
         if loop := _part(data, _LOOP):
             return self._loop(loop, scope)
         for element in _part(data, _LIST).get(1, []):
-            self.use(element, scope, Use.EQUAL)
+            self.use(element, scope)
         for entry in map(_message, _part(data, _STRUCT).get(2, [])):
             for node in entry.get(3, []) + entry.get(4, []):
                 self.use(node, scope, Use.EQUAL)

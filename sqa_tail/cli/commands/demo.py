@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sqa_tail.cli.shared import Json, console, print_json, run_async
+
+
+def demo(
+    activations: Annotated[int, typer.Option(min=1, help="How many events to simulate.")] = 2000,
+    seed: Annotated[int, typer.Option(help="Decides the domains and the faults.")] = 1,
+    folder: Annotated[
+        Path, typer.Option("--dir", metavar="DIR", help="Where to leave the settings and data.")
+    ] = Path("sqa-demo"),
+    as_json: Json = False,
+) -> None:
+    """Catch faults planted in a simulated system, with no server."""
+    from sqa_tail.demo import display
+    from sqa_tail.demo.play import play
+    from sqa_tail.logs import configure_logs
+
+    configure_logs("warning")
+    stderr = console(stderr=True)
+    display.introduce(stderr, activations)
+    with display.live_progress(stderr, activations) as progress:
+        summary = run_async(play(folder, activations, seed, progress))
+    if as_json:
+        print_json(summary)
+    else:
+        display.conclude(console(), summary)
+    raise typer.Exit(0 if summary.agree else 1)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)

@@ -1,0 +1,1 @@
+"""`sqa-tail demo`: the real tail against the simulated snappy, with no server."""

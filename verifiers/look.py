@@ -123,7 +123,7 @@ def _items(items: Value | Missing | Broken) -> list[Value]:
 
 
 def _query(observer: Observer, values: Mapping[str, Value], time_ns: int) -> Query | None:
-    args = []
+    args: list[Value] = []
     absent = False
     for argument, expression in zip(observer.lookup.arguments, observer.arguments, strict=True):
         value = expression.value(values)

@@ -76,3 +76,5 @@ def configure_logs(default_level: str = "info") -> None:
     )
     # Libraries' debug output holds whole requests, so it stays off at any level.
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
+    # It logs each retry of an outage as an error; the source says the cause once.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

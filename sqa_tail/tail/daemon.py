@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -17,6 +17,7 @@ from sqa_tail.tail.endpoints import Health, serving
 from sqa_tail.tail.pipeline import Pipeline
 from sqa_tail.tail.remembering import Remembering
 from sqa_tail.tail.storing import Storing
+from sqa_tail.tracing import exporting
 from verifiers.components.gate import Gate
 from verifiers.outcomes import Outcome
 from verifiers.results import Run
@@ -31,20 +32,13 @@ log = structlog.get_logger()
 class Tail:
     """One run of the daemon. Set `stop` to drain and return."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        *,
-        until_idle: bool = False,
-        on_stored: Callable[[Sequence[Run]], None] | None = None,
-    ) -> None:
+    def __init__(self, settings: Settings, *, until_idle: bool = False) -> None:
         self.stop = asyncio.Event()
         self.stored: Counter[Outcome] = Counter()
         self.health = Health()
         self.metrics = Metrics(settings.scope(), settings.contract, settings.components)
         self._settings = settings
         self._until_idle = until_idle
-        self._on_stored = on_stored
         self._sampler = Sampler(settings.file.sample)
         self.metrics.started(wiring.clock(), self._sampler.rate)
         self._source = wiring.build_source(settings, self._sampler)
@@ -54,6 +48,7 @@ class Tail:
         settings, metrics = self._settings, self.metrics
         async with AsyncExitStack() as stack:
             self._serve(stack)
+            traces = stack.enter_context(exporting(settings.scope()))
             store = await stack.enter_async_context(wiring.open_store(settings))
             gates = await stack.enter_async_context(wiring.open_gates(settings, metrics.request))
             # Closed after the pipeline has stopped, and before the store that holds its cursor.
@@ -68,7 +63,7 @@ class Tail:
                 self._source.stored,
                 settings.file.tail.max_pending,
             )
-            pipeline.on_stored.append(self._count)
+            pipeline.on_stored += [self._count, traces.runs]
             remembering = Remembering(metrics, store, wiring.clock)
             async with verifier.running(), asyncio.TaskGroup() as tasks:
                 background = [pipeline.run(), self._watch(pipeline, storing, gates)]
@@ -149,8 +144,6 @@ class Tail:
 
     def _count(self, runs: Sequence[Run]) -> None:
         self.stored.update(run.outcome for run in runs)
-        if self._on_stored:
-            self._on_stored(runs)
 
     def _totals(self) -> dict[str, int]:
         return {"runs": self.stored.total()} | {str(name): n for name, n in self.stored.items()}

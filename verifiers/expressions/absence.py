@@ -4,11 +4,11 @@ The first makes a claim false and the second is our error, yet CEL's message nam
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from verifiers.expressions.syntax import EACH, Path, Read, Use, format_path
+from verifiers.expressions.syntax import EACH, Path, Read, Syntax, Use, format_path
 from verifiers.values import Value
 
 # What the event supplies. Every other variable is an observation.
@@ -40,11 +40,11 @@ class _Hole:
 
 
 def explain(
-    message: str, reads: Sequence[Read], values: Mapping[str, Value], ours: frozenset[str]
+    message: str, syntax: Syntax, values: Mapping[str, Value], ours: frozenset[str]
 ) -> Missing | Broken:
     """`ours` are the variables that come from the event."""
     message = re.sub(r"^[A-Z_]+: ", "", message)
-    whys = _causes(message)
+    whys, reads = _causes(message), syntax.reads
     key = re.search(r'Key not found in map : "(.*)"', message)
     guarded = {read.path for read in reads if read.use is Use.GUARD}
     holes = [
@@ -59,7 +59,8 @@ def explain(
         hole = holes[0]
         return Broken(hole.text) if hole.path[0] in ours else Missing(hole.text)
     # The hole is in a computed value, such as the first of an empty filter's results.
-    if whys - {"null"} and any(read.path[0] not in ours for read in reads):
+    # If it could as well be the event's, it is not held against the SUT.
+    if whys - {"null"} and syntax.computed and all(names - ours for names in syntax.computed):
         return Missing(f"{key[1]} is missing" if key else _reworded(message))
     return Broken(_reworded(message))
 

@@ -132,7 +132,7 @@ class Expression:
         return plain
 
     def _explain(self, message: str, values: Mapping[str, Value]) -> Missing | Broken:
-        return explain(message, self.syntax.reads, values, self._scope.ours)
+        return explain(message, self.syntax, values, self._scope.ours)
 
 
 def _restore(value: Value) -> Value:

@@ -39,6 +39,8 @@ class Syntax:
     all_over: Path | None  # set when the expression is `PATH.all(...)`
     # Paths compared with `==` to another path or, where the second is None, to a sum.
     equalities: tuple[tuple[Path, Path | None], ...]
+    # For each reach into a computed value, such as `split('/')[2]`: the variables behind it.
+    computed: tuple[frozenset[str], ...]
 
 
 def format_path(path: Path) -> str:
@@ -87,13 +89,20 @@ def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
         ranged = _Walker()
         over = ranged.follow(loop[2][0], scope)
         all_over = over if over and not ranged.reads and EACH not in over else None
-    return Syntax(tuple(dict.fromkeys(walker.reads)), plain, all_over, tuple(walker.equalities))
+    return Syntax(
+        tuple(dict.fromkeys(walker.reads)),
+        plain,
+        all_over,
+        tuple(walker.equalities),
+        tuple(walker.computed),
+    )
 
 
 @dataclass
 class _Walker:
     reads: list[Read] = field(default_factory=list)
     equalities: list[tuple[Path, Path | None]] = field(default_factory=list)
+    computed: list[frozenset[str]] = field(default_factory=list)
 
     def use(self, data: bytes, scope: dict[str, Path | None], use: Use = Use.WHOLE) -> None:
         if path := self.follow(data, scope):
@@ -104,7 +113,7 @@ class _Walker:
         if ident := _part(data, _IDENT):
             return scope.get(ident[1][0].decode())
         if select := _part(data, _SELECT):
-            base = self.follow(select[1][0], scope)
+            base = self._base(select[1][0], scope)
             path = base and (*base, select[2][0].decode())
             if path and 3 in select:
                 self.reads.append(Read(path, Use.GUARD))
@@ -121,9 +130,27 @@ class _Walker:
                 self.use(node, scope, Use.EQUAL)
         return None
 
+    def _base(
+        self, data: bytes, scope: dict[str, Path | None], index: bytes | None = None
+    ) -> Path | None:
+        """Follow what is about to be selected from, indexed or iterated."""
+        before = len(self.reads)
+        path = self.follow(data, scope)
+        behind = [read.path for read in self.reads[before:]]
+        if behind or not path or (index and _index(index) is EACH):
+            if path:
+                behind.append(path)
+            elif index and not behind:
+                chooser = _Walker()
+                chooser.use(index, scope)
+                behind = [read.path for read in chooser.reads]
+            if behind:
+                self.computed.append(frozenset(str(found[0]) for found in behind))
+        return path
+
     def _call(self, name: str, args: list[bytes], scope: dict[str, Path | None]) -> Path | None:
         if name in ("_[_]", "_[?_]", "_?._"):
-            base = self.follow(args[0], scope)
+            base = self._base(args[0], scope, args[1])
             self.use(args[1], scope)
             path = base and (*base, _index(args[1]))
             if path and name != "_[_]":
@@ -143,7 +170,7 @@ class _Walker:
         return None
 
     def _loop(self, loop: _Message, scope: dict[str, Path | None]) -> Path | None:
-        over = self.follow(loop[2][0], scope)
+        over = self._base(loop[2][0], scope)
         if over:
             self.reads.append(Read(over, Use.SIZE))
         self.use(loop[4][0], scope)

@@ -44,7 +44,7 @@ async def find_sweep(settings: Settings, store: ResultStore, name: str) -> Summa
         raise ConfigError(
             f"there is no {name} sweep of this contract in the result store"
             if name in RECENT
-            else f"no sweep {name!r} is in the result store; give a sweep's id, its folder or `last`"
+            else f"no sweep {name!r} is in the result store; give its id, its folder or `last`"
         )
     return summary_from(row.summary, f"the stored summary of {row.sweep_id}")
 

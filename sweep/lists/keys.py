@@ -90,7 +90,8 @@ def list_lines(keys: Iterable[str]) -> Iterator[str]:
     """A list that reads back as exactly these keys. The header is what says that it is escaped."""
     yield f"{OUR_COLUMN}\n"
     for key in keys:
-        yield f"{tsv_cell(key)}\n"
+        # A line that repeats the header is passed over.
+        yield "\\x65vent_key\n" if key == OUR_COLUMN else f"{tsv_cell(key)}\n"
 
 
 def _some(what: str, items: Sequence[str]) -> str:

@@ -76,9 +76,9 @@ def _headed(
             found = Layout(separator, columns, row, escaped=ours)
             if ours or (len([cell for cell in row.cells if cell]) > 1) or exact:
                 break
-        elif found and all(row.cells[1:]) and len(row.cells) <= _width(found)[0]:
-            break
-        elif not _could_be_a_title(row, widest[0][0]):
+            continue
+        data_begins = found and all(row.cells[1:]) and len(row.cells) <= _width(found)[0]
+        if data_begins or not _could_be_a_title(row, widest[0][0]):
             break
     return found
 
@@ -109,7 +109,8 @@ def _likely(row: Row, names: Sequence[str]) -> tuple[int, ...]:
 
 def _could_be_a_title(row: Row, usual_width: int) -> bool:
     filled = [cell for cell in row.cells if cell]
-    return len(filled) < usual_width or " " in filled[0] or filled[0].istitle() > _keyish(filled[0])
+    one_word = filled[0].istitle() and not _keyish(filled[0])
+    return len(filled) < usual_width or " " in filled[0] or one_word
 
 
 def _keyish(cell: str) -> bool:

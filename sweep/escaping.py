@@ -5,7 +5,7 @@ import re
 # What a terminal obeys, XML cannot hold, or some program takes for the end of a line.
 _UNSAFE = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff"
 _INVISIBLE = re.compile(f"[{_UNSAFE}]")
-_IN_A_CELL = re.compile(rf"[\\{_UNSAFE}]|\A[\s\u200b=+\-@\"'#]|[\s\u200b]\Z")
+_IN_A_CELL = re.compile(rf"[\\{_UNSAFE}]|\A[\s\u200b`=+\-@\"'#]|[\s\u200b]\Z")
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|[\\tnr=+\-@\"'#])")
 _NAMED = {"\\": "\\", "\t": "t", "\n": "n", "\r": "r"} | {mark: mark for mark in "=+-@\"'#"}
 _MEANT = {name: character for character, name in _NAMED.items()}

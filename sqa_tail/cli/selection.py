@@ -80,9 +80,7 @@ async def choose(
         raise ConfigError("the result store is empty: no tail or sweep has written to it yet")
     if sweep is not None:
         found = await find_sweep(settings, store, sweep)
-        selection = Selection(
-            modes=("sweep",), sweep_id=found.sweep_id, since_ns=start, until_ns=end
-        )
+        selection = Selection(sweep_id=found.sweep_id, since_ns=start, until_ns=end)
         if found.scorecard.runs and await store.summaries.read(found.sweep_id) is None:
             raise ConfigError(f"the runs of sweep {found.sweep_id} are not in this result store")
         return Chosen(selection, f"sweep {found.sweep_id}", found)

@@ -22,7 +22,8 @@ _NOT_TEXT = {
     b"%PDF-": "a PDF; save the list as text or CSV",
 }
 _PADDING = " \t\u00a0\u200b\ufeff\x1a"
-_COMMENT = re.compile(r"[ \ufeff]*#[^\r\n]*(?:\r\n?|\n|\Z)")
+# Or the fence of a list that was pasted from Markdown.
+_COMMENT = re.compile(r"[ \ufeff]*(?:#[^\r\n]*|```\w*)(?:\r\n?|\n|\Z)")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 

@@ -16,6 +16,7 @@ def read(text, column=None, names=("order_id",)):
         ('\ufeff007\r\n\r\n# a comment\r\n"a,b"\r\n o-1 \r\n', ["007", "a,b", "o-1"]),
         ('Failed orders\n\nnote;Order ID\nx;007\ny;"a;b"\n;\n', ["007", "a;b"]),
         ("sep=;\norder_id;total\n1;2,5\n2;3,5\n", ["1", "2"]),
+        ("```csv\norder_id\n1\n```\n", ["1"]),
         ("order_id\na,b\nc,d\n", ["a,b", "c,d"]),
         ("Domain name,City\na.gov,Washington\n", ["a.gov"]),
         ("total\torder_id\r5\t007\r".encode("utf-16"), ["007"]),
@@ -53,7 +54,7 @@ def test_an_unusable_list_is_refused_with_its_cause(text, column, cause):
         read(text, column)
 
 
-@given(st.lists(st.text(min_size=1) | st.text("=\"'#\\\t\n ,;tx0", min_size=1), min_size=1))
+@given(st.lists(st.text(min_size=1) | st.text("=\"'#`\\\t\n ,;tx0", min_size=1), min_size=1))
 def test_a_list_that_we_wrote_reads_back_as_its_keys(keys):
     assert list(read("".join(list_lines(keys))).keys) == list(dict.fromkeys(keys))
 

@@ -35,6 +35,8 @@ def compare(
 
     first, second = run_async(both())
     found = comparison.compare(first.card, second.card, first.conditions, second.conditions)
+    if (narrowed := (_narrowing(first), _narrowing(second)))[0] != narrowed[1]:
+        found.conditions["narrowed_by"] = narrowed
     if as_json:
         print_json({"a": _about(first), "b": _about(second), **asdict(found)})
         return
@@ -47,6 +49,15 @@ def _side(text: str) -> tuple[str | None, str | None, str | None]:
     if dots and since and "/" not in text:
         return None, since, until or None
     return text, None, None
+
+
+def _narrowing(side: "Scored") -> tuple[str, ...]:
+    """A list or an outcome picks other events than a window does, which moves every rate."""
+    if side.sweep is None:
+        return ()
+    asked = side.sweep.request
+    flags = {"--keys": asked.keys, "--drive": asked.drive, "--outcome": ",".join(asked.outcomes)}
+    return tuple(f"{flag} {value}" for flag, value in flags.items() if value)
 
 
 def _about(side: "Scored") -> dict[str, object]:

@@ -172,24 +172,25 @@ claims:
     landed: logs.filter(line, has(line.json.event) && line.json.event == 'workflow.end')[0].time
 
 # How well snappy does its job, as opposed to whether it keeps its promises.
-# run.transport_error is true when a driven run could not ask snappy, and so has no event.
+# run.transport_error is true when a driven run could not ask snappy, and so has no event. A domain
+# that never settles has none either, and counts against the rates; one that was not driven does not.
 scorecard:
   rates:
     ear:
       label: Explained Activation Rate
       tier: 1
-      count: event.status in ['active', 'blocked', 'canonical-merged']
-      of: "!run.transport_error"
+      count: event != null && event.status in ['active', 'blocked', 'canonical-merged']
+      of: &asked "!run.transport_error && !(event == null && run.outcome == 'skip')"
     silent-unresolved:
       label: Gave up with no reason
       tier: 2
-      count: event.status == 'unresolved' && event.reason == null
-      of: "!run.transport_error"
+      count: event != null && event.status == 'unresolved' && event.reason == null
+      of: *asked
     probe-body-undelivered:
       label: Reached the site but could not read it
       tier: 2
-      count: event.status == 'unresolved' && event.reason == 'body-undelivered'
-      of: "!run.transport_error"
+      count: event != null && event.status == 'unresolved' && event.reason == 'body-undelivered'
+      of: *asked
     transport-error:
       label: Could not ask snappy
       tier: 2
@@ -198,8 +199,8 @@ scorecard:
     cohort-other:
       label: Fits no cohort
       tier: 2
-      count: event.cohort == 'other'
-      of: "!run.transport_error"
+      count: event != null && event.cohort == 'other'
+      of: *asked
   breakdowns:
     cohort: event.cohort
     levers: event.levers      # a list counts once for each of its items

@@ -1,6 +1,5 @@
 """Each claim of a run, clause by clause, with the values that were stored."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -104,9 +103,6 @@ class _Clauses:
                 return Clause(role, clause.source, None, {}, f"`{name}` has no stored answer")
         values = self._variables | {name: seen.value for name, seen in saw.items()}
         shown = read_values(clause, values)
-        if ".filter(" in clause.source:
-            # An index after a filter counts its results, not the list that the path names.
-            shown = {path: text for path, text in shown.items() if not re.search(r"\[\d", path)}
         if why := shortfall([clause], self._contract, self._stored, saw):
             return Clause(role, clause.source, None, shown, f"{why}, so it is not judged again")
         result = clause.value(values) if role == "landed" else clause.holds(values)

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from verifiers.expressions.absence import Broken, Missing
+from verifiers.expressions.describe import describe
 from verifiers.expressions.program import Scope
 from verifiers.values import decode, encode, normalise, timestamp
 
@@ -69,6 +70,13 @@ def test_our_own_mistakes_are_errors_and_never_false(source, found, named):
     result = holds(source, **found)
     assert isinstance(result, Broken)
     assert named in result.reason
+
+
+def test_a_gap_does_not_pass_off_the_first_row_as_the_first_that_was_filtered():
+    expression = SCOPE.compile("rows.filter(r, r.a == 2)[0].b == 0")
+    observed = describe(expression, {"rows": [{"a": 1, "b": 10}, {"a": 2, "b": 20}]})
+    assert "rows[*].b = [10, 20]" in observed
+    assert "rows[0]" not in observed
 
 
 def test_nonsense_in_the_store_is_still_false():

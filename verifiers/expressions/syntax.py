@@ -152,7 +152,8 @@ class _Walker:
         if name in ("_[_]", "_[?_]", "_?._"):
             base = self._base(args[0], scope, args[1])
             self.use(args[1], scope)
-            path = base and (*base, _index(args[1]))
+            # Which item of the whole list comes first in a filter's results is not known here.
+            path = base and (*base, EACH if _part(args[0], _LOOP) else _index(args[1]))
             if path and name != "_[_]":
                 self.reads += [Read(path, Use.GUARD), Read(path, Use.EQUAL)]
                 return None

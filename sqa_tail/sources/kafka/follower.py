@@ -4,23 +4,30 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import structlog
 
 from sqa_tail.feeds.feed import Feed, Record
 from sqa_tail.sources.base import Delivery, Intake, SourceContext, SourceError, SourceStatus, Tally
+from sqa_tail.sources.kafka.marker import Marker
 from sqa_tail.sources.kafka.member import History, Lane, Load, Member
 from sqa_tail.sources.kafka.probe import FAILURES, Trouble, diagnose, explain
 from sqa_tail.sources.kafka.settings import KafkaSettings
 from sqa_tail.sources.kafka.worker import Worker
-from verifiers.components.base import UnavailableError
+from verifiers.components.base import ComponentError, UnavailableError
 from verifiers.events import Event, PassedOver, Rejection
 from verifiers.secrets import scrub
+from verifiers.times import NS
+
+if TYPE_CHECKING:
+    from sweep.store.cursors import Cursors
 
 log = structlog.get_logger()
 
 STALL = 30.0  # how long a client may fail while a new one would succeed
 RETRY = 1.0
+MARK_EVERY = 60.0
 _WEDGED_AFTER = 3  # stays in a row that ended though Kafka was well
 _PUT = 1000
 _CLOSING = 3.0
@@ -28,7 +35,12 @@ _CLOSING = 3.0
 
 class Follower:
     def __init__(
-        self, settings: KafkaSettings, context: SourceContext, intake: Intake, tally: Tally
+        self,
+        settings: KafkaSettings,
+        context: SourceContext,
+        intake: Intake,
+        tally: Tally,
+        cursors: "Cursors",
     ) -> None:
         self._settings = settings
         self._context = context
@@ -36,9 +48,11 @@ class Follower:
         self._tally = tally
         self._feed = Feed(settings, context.reader, context.sampler)
         self._worker = Worker(settings, self)
-        self._history = History()
+        name = f"kafka:{settings.group_for(context.scope)}/{settings.topic}"
+        self._history = History(Marker(cursors, name))
         self._member: Member | None = None
         self._staying: asyncio.Task[None] | None = None
+        self._marking: asyncio.Task[None] | None = None
         self._delivering: asyncio.Task[None] | None = None
         self._following = True
         self._broken: Exception | None = None  # ends this stay
@@ -53,12 +67,14 @@ class Follower:
     async def follow(self, stop: asyncio.Event, until_idle: bool) -> None:
         await self._worker.start()
         self._staying = asyncio.create_task(self._stay())
+        self._marking = asyncio.create_task(self._keep_marking())
         try:
             while not stop.is_set():
                 if fatal := self._fatal or self._worker.crash_reason:
                     raise fatal
-                if self._staying.done():
-                    self._staying.result()
+                for task in (self._staying, self._marking):
+                    if task.done():
+                        task.result()
                 if until_idle and self._member and not self._problem and self._member.drained:
                     return
                 await _wait(stop, 0.1)
@@ -80,15 +96,45 @@ class Follower:
 
     async def close(self) -> None:
         self._following = False
+        if self._marking:
+            self._marking.cancel()
         if self._member:
-            await self._member.commit(_CLOSING)
+            marked = asyncio.wait_for(self._mark(), _CLOSING)
+            await asyncio.gather(self._member.commit(_CLOSING), marked, return_exceptions=True)
         tasks = [asyncio.create_task(self._worker.stop()), asyncio.create_task(self._feed.close())]
         if self._staying:
             self._staying.cancel()
             tasks.append(self._staying)
         await asyncio.wait([asyncio.gather(*tasks, return_exceptions=True)], timeout=2 * _CLOSING)
 
+    async def _load_marker(self) -> None:
+        """Without it, a lost checkpoint would pass for a first start."""
+        while True:
+            try:
+                return await self._history.marker.load()
+            except ComponentError as error:
+                self._problem = f"cannot read the Kafka marker in the result store: {error}"
+                if not isinstance(error, UnavailableError):
+                    raise SourceError(self._problem) from None
+                await asyncio.sleep(RETRY)
+
+    async def _keep_marking(self) -> None:
+        while True:
+            await asyncio.sleep(MARK_EVERY if await self._mark() else RETRY)
+
+    async def _mark(self) -> bool:
+        if self._member is None or not self._history.checkpointed:
+            return False
+        lanes = self._member.lanes.values()
+        done = {lane.partition: round(lane.done_until * NS) for lane in lanes if lane.done_until}
+        try:
+            await self._history.marker.save(self._history.first_start_ns, done)
+        except ComponentError:
+            return False  # the tail reports the store's outage, and the older marker still serves
+        return True
+
     async def _stay(self) -> None:
+        await self._load_marker()
         while self._following:
             try:
                 await self._stay_once()

@@ -13,10 +13,11 @@ from aiokafka import ConsumerRebalanceListener
 from sqa_tail.sources.base import SourceContext, Tally
 from sqa_tail.sources.kafka.client import Client, OutOfRange
 from sqa_tail.sources.kafka.ledger import Ledger
+from sqa_tail.sources.kafka.marker import Marker
 from sqa_tail.sources.kafka.probe import FAILURES, Trouble, explain
 from sqa_tail.sources.kafka.settings import KafkaSettings
 from sqa_tail.sources.kafka.skim import Haul, Wanted
-from verifiers.times import NS
+from verifiers.times import NS, format_time
 
 log = structlog.get_logger()
 
@@ -35,6 +36,8 @@ class Lane(Ledger):
         self.time = now  # of the last record read
         self.level_at = 0.0  # when nothing was last known to be waiting
         self.loads: deque[int] = deque()  # where each load on its way to the tail begins
+        self.done_until: float | None = None  # all that had arrived by then is dealt with
+        self.milestone: tuple[float, int] | None = None  # a later time, and the log's end then
 
     @property
     def delivered(self) -> int:
@@ -53,6 +56,7 @@ class Load(NamedTuple):
 class History:
     """What outlives a stay."""
 
+    marker: Marker
     checkpointed: bool = False  # so a checkpoint that is missing now is not a first start
     first_start_ns: int | None = None
 
@@ -199,7 +203,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         checkpointed = {lane for lane in self.lanes.values() if lane.committed is not None}
         committed = await self.client.committed()
         if not committed and not self._history.checkpointed:
-            committed = await self._first_start()
+            forgotten = self._history.marker.exists
+            committed = await (self._resume_by_time() if forgotten else self._first_start())
         self._history.checkpointed = True
         partitions = [p for p in assigned if self.client.has_leader(p)]
         strays = set(self._strays)
@@ -225,22 +230,43 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _first_start(self) -> dict[int, int]:
         """Commit every partition's start, before anything is read."""
         start, partitions, history = self._settings.start, self.client.partitions(), self._history
+        if history.first_start_ns is None:
+            history.first_start_ns = start.time_ns(round(self._clock() * NS))
         if start.kind == "latest":
             offsets = await self.client.ends(partitions)
         elif start.kind == "earliest":
             offsets = await self.client.beginnings(partitions)
         else:
-            if history.first_start_ns is None:
-                history.first_start_ns = start.time_ns(round(self._clock() * NS))
             offsets = await self.client.offsets_at(partitions, history.first_start_ns)
+        await self._commit_starts(offsets)
+        log.info("the group has no checkpoint, so this is a first start", offsets=offsets)
+        return offsets
+
+    async def _resume_by_time(self) -> dict[int, int]:
+        """Commit where the marker says that each partition had got to."""
+        margin_ns, marker = round(self._settings.scan_margin * NS), self._history.marker
+        times = {p: max(0, marker.time_ns(p) - margin_ns) for p in self.client.partitions()}
+        offsets: dict[int, int] = {}
+        for time_ns in set(times.values()):
+            offsets |= await self.client.offsets_at(
+                [p for p in times if times[p] == time_ns], time_ns
+            )
+        await self._commit_starts(offsets)
+        log.warning(
+            "Kafka has lost the group's checkpoint (it expired, or the topic was recreated); "
+            "resuming by time, and what has left the topic since then is not verified",
+            since=format_time(min(times.values())),
+            offsets=offsets,
+        )
+        return offsets
+
+    async def _commit_starts(self, offsets: dict[int, int]) -> None:
         succeeded = False
         try:
             await self.client.commit(offsets)
             succeeded = True
         finally:
             self._tally.checkpointed(succeeded)
-        log.info("the group has no checkpoint, so this is a first start", offsets=offsets)
-        return offsets
 
     def _open(self, partition: int, position: int, end: int) -> Lane:
         lane = self.lanes[partition] = Lane(partition, position, end, self._clock())
@@ -272,6 +298,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         lane.end = lane.position if idle else end
         if lane.end <= lane.delivered:
             lane.level_at = asked_at
+        lane.milestone = lane.milestone or (asked_at, lane.end)
+        if lane.safe >= lane.milestone[1]:
+            lane.done_until, lane.milestone = lane.milestone[0], None
 
     def _name(self, partition: int) -> str:
         return f"{self._settings.topic}/{partition}"

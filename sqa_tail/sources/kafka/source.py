@@ -44,7 +44,7 @@ class KafkaSource(Source):
     ) -> None:
         from sqa_tail.sources.kafka.follower import Follower  # Faust is slow to import
 
-        self._follower = Follower(self._settings, self._context, intake, tally)
+        self._follower = Follower(self._settings, self._context, intake, tally, cursors)
         await self._follower.follow(stop, until_idle)
 
     def stored(self, deliveries: Sequence[Delivery]) -> None:

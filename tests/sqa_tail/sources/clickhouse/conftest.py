@@ -10,7 +10,7 @@ from sqa_tail.sources.base import SourceContext
 from sqa_tail.sources.clickhouse.settings import ClickHouseSourceSettings
 from sqa_tail.sources.clickhouse.source import ClickHouseSource
 from sqa_tail.sources.clickhouse.table import Table
-from verifiers.components.base import UnavailableError
+from tests.sqa_tail.sources.cursors import MemoryCursors
 from verifiers.components.clickhouse.connection import ClickHouse
 from verifiers.contract.load import load_contract
 from verifiers.events import Event, EventReader
@@ -31,22 +31,7 @@ claims:
 """
 
 
-class MemoryCursors:
-    def __init__(self):
-        self.texts, self.down = {}, False
-
-    async def load(self, name):
-        self._answer()
-        return self.texts.get(name)
-
-    async def save(self, name, text):
-        self._answer()
-        self.texts[name] = text
-
-    def _answer(self):
-        if self.down:
-            raise UnavailableError("refused")
-
+class TableCursors(MemoryCursors):
     @property
     def position(self):
         return parse_time(json.loads(self.texts["prod/shop/checkout"])["position"])
@@ -120,7 +105,7 @@ class Follower:
 
 @pytest.fixture
 def cursors():
-    return MemoryCursors()
+    return TableCursors()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from sqa_tail.sampling import Sampler, SampleSettings
 from sqa_tail.sources.base import SourceContext
 from sqa_tail.sources.kafka.settings import KafkaSettings
 from sqa_tail.sources.kafka.source import KafkaSource
+from tests.sqa_tail.sources.cursors import MemoryCursors
 from verifiers.contract.load import compile_contract
 from verifiers.events import Event, EventReader
 from verifiers.identity import RunScope
@@ -82,7 +83,7 @@ async def ask(kafka, topic, question):
 class Tail:
     """An intake and a tally. Stores at once, unless `storing` is off."""
 
-    def __init__(self, source, storing=True, until_idle=False, full=False):
+    def __init__(self, source, storing=True, until_idle=False, full=False, cursors=None):
         self.source = source
         self.storing = storing
         self.room = asyncio.Event()
@@ -94,7 +95,7 @@ class Tail:
         if not full:
             self.room.set()
         self.task = asyncio.create_task(
-            source.follow(self, self, None, self.stop, until_idle=until_idle)
+            source.follow(self, self, cursors or MemoryCursors(), self.stop, until_idle=until_idle)
         )
 
     @property
@@ -141,7 +142,8 @@ class Tail:
             await self.source.close()
 
 
-async def drain(kafka, topic, storing=True, **settings):
-    async with Tail(source_for(kafka, topic, **settings), storing, until_idle=True) as tail:
+async def drain(kafka, topic, storing=True, cursors=None, **settings):
+    source = source_for(kafka, topic, **settings)
+    async with Tail(source, storing, until_idle=True, cursors=cursors) as tail:
         await asyncio.wait_for(tail.task, 120)
     return tail

@@ -15,7 +15,8 @@ from sqa_tail.sources.clickhouse.layout import Layout
 from sqa_tail.sources.clickhouse.settings import ClickHouseSourceSettings
 from sqa_tail.sources.clickhouse.table import Reach, Row, Table
 from verifiers.components.base import ComponentError, UnavailableError, WrongQuestionError
-from verifiers.events import EARLIEST_NS, Event, PassedOver, Rejection
+from verifiers.components.clickhouse.columns import TOO_DEEP
+from verifiers.events import EARLIEST_NS, Event, PassedOver, Reason, Rejection
 from verifiers.times import NS, format_duration, format_time
 
 T = TypeVar("T")
@@ -28,7 +29,11 @@ _LONGEST_PAUSE = 10.0
 
 
 def read_row(context: SourceContext, table: str, row: Row) -> Event | Rejection | PassedOver:
-    return context.reader.read(row.data, position=f"{table}@{format_time(row.position)}")
+    position = f"{table}@{format_time(row.position)}"
+    if row.too_deep:
+        detail = f"the column `{row.too_deep}` is {TOO_DEEP}"
+        return context.reader.reject(Reason.TOO_DEEP, detail, position, row.data)
+    return context.reader.read(row.data, position=position)
 
 
 class Poller:

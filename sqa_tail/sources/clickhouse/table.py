@@ -29,6 +29,7 @@ class Row(NamedTuple):
     position: int
     fingerprint: int
     data: dict[str, Value]
+    too_deep: str | None = None  # a column that is null in `data` for that reason
 
 
 class Reach:
@@ -169,7 +170,7 @@ class Table:
             external,
             plain=True,
         )
-        return [Row(row[0], row[1], layout.event(row[2:])) for row in found.rows]
+        return [_row(layout, *row) for row in found.rows]
 
     async def _query(
         self, sql: str, external: ExternalData | None = None, *, plain: bool = False
@@ -177,7 +178,13 @@ class Table:
         if self._connection is None:
             url, tls, timeout = self._settings.url, self._settings.tls, self._settings.timeout
             self._connection = ClickHouse(url, tls=tls, timeout=timeout, concurrency=2)
-        try:
-            return await self._connection.query(sql, external=external, plain=plain)
-        except TooDeepError as error:
-            raise WrongQuestionError(f"a row is {error}; read a view without it") from None
+        return await self._connection.query(sql, external=external, plain=plain, lenient=True)
+
+
+def _row(layout: Layout, position: int, fingerprint: int, *values: Value) -> Row:
+    kinds = list(map(type, values))
+    if TooDeepError not in kinds:
+        return Row(position, fingerprint, layout.event(values))
+    rest = [None if type(value) is TooDeepError else value for value in values]
+    column = list(layout.columns)[kinds.index(TooDeepError)]
+    return Row(position, fingerprint, layout.event(rest), column)

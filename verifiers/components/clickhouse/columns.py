@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from verifiers.times import NS
-from verifiers.values import Value, as_text, normalise, timestamp
+from verifiers.values import MAX_DEPTH, TooDeepError, Value, as_text, normalise, timestamp
 
 Convert = Callable[[Any], Value]
 
@@ -19,6 +19,7 @@ TIMES = ("Date", "Date32", "DateTime", "DateTime64")
 RAW_FORMATS = dict.fromkeys(TIMES, "int") | {"String": "bytes"}
 # In these the type of a value is not in the type of its column, so an integer would stay one.
 SELF_DESCRIBING = re.compile(r"\b(JSON|Dynamic|Variant)\b")
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 _FLOAT32 = struct.Struct("f")
 _TOKEN = re.compile(r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|.", re.DOTALL)
@@ -49,8 +50,11 @@ def tick_ns(name: str) -> int:
     return NS if family == "DateTime" else 86_400 * NS
 
 
-def plain_column(name: str, column: Sequence[Any]) -> list[Value]:
-    """Plain values for a column of the named type that was read with RAW_FORMATS."""
+def plain_column(name: str, column: Sequence[Any], lenient: bool = False) -> list[Value]:
+    """Plain values for a column of the named type that was read with RAW_FORMATS.
+
+    Raises TooDeepError or, if `lenient`, gives one in the place of the value at fault.
+    """
     if name in ("String", "LowCardinality(String)"):
         try:
             return list(map(bytes.decode, column))
@@ -59,7 +63,19 @@ def plain_column(name: str, column: Sequence[Any]) -> list[Value]:
     convert = _converter(name)
     if convert is _same:
         return list(column)
-    return [None if value is None else convert(value) for value in column]
+    try:
+        return [None if value is None else convert(value) for value in column]
+    except (TooDeepError, RecursionError):
+        if not lenient:
+            raise TooDeepError(TOO_DEEP) from None
+        return [None if value is None else _unless_too_deep(convert, value) for value in column]
+
+
+def _unless_too_deep(convert: Convert, value: Any) -> Value:
+    try:
+        return convert(value)
+    except (TooDeepError, RecursionError):
+        return TooDeepError(TOO_DEEP)
 
 
 @cache

@@ -109,16 +109,20 @@ class ClickHouse:
         external: ExternalData | None = None,
         *,
         plain: bool = False,
+        lenient: bool = False,
     ) -> Result:
-        """Bind `parameters` as `{name:Type}`. With `plain`, the result holds plain values."""
+        """Bind `parameters` as `{name:Type}`. With `plain`, the result holds plain values.
+
+        `lenient` is as for `plain_column`.
+        """
 
         def read(client: Client) -> Result:
             limit = {"max_execution_time": math.ceil(self._timeout)}
             sent = _permitted(client, {**self._corrections(client), **limit, **(settings or {})})
             if external and self.embedded:
                 with embedded.temporary_tables(client, external):
-                    return self._read(client, sql, parameters, sent, None, plain)
-            return self._read(client, sql, parameters, sent, external, plain)
+                    return self._read(client, sql, parameters, sent, None, plain, lenient)
+            return self._read(client, sql, parameters, sent, external, plain, lenient)
 
         return await self._run(read)
 
@@ -218,6 +222,7 @@ class ClickHouse:
         settings: dict[str, Any],
         external: ExternalData | None,
         plain: bool,
+        lenient: bool,
     ) -> Result:
         native = self._self_describing if plain else frozenset()
         answer = client.query(
@@ -235,8 +240,8 @@ class ClickHouse:
             found = {n for n, t in zip(names, types, strict=True) if SELF_DESCRIBING.search(t)}
             if found - native:
                 self._self_describing |= found
-                return self._read(client, sql, parameters, settings, external, plain)
-            columns = list(map(plain_column, types, columns))
+                return self._read(client, sql, parameters, settings, external, plain, lenient)
+            columns = [plain_column(t, c, lenient) for t, c in zip(types, columns, strict=False)]
         return Result(names, types, columns, int(answer.summary.get("read_rows", 0)))
 
 

@@ -212,6 +212,19 @@ async def test_rows_that_are_not_events_are_passed_over_or_rejected(sql, followe
     assert (tail.keys, tail.counts["where"], len(tail.deliveries)) == (["a"], 1, 2)
 
 
+@pytest.mark.parametrize("depth", [150, 600])
+async def test_a_row_nested_too_deep_is_rejected_alone(sql, follower, depth):
+    create(sql, more=", details JSON")
+    deep = '{"a":' * depth + "1" + "}" * depth
+    rows = f"('a', now(), '{{}}'), ('deep', now(), '{deep}'), ('z', now(), '{{}}')"
+    sql.command(f"INSERT INTO events VALUES {rows}")
+    tail = await follower(start="5m").drain()
+    assert tail.keys == ["a", "z"]
+    (rejection,) = [d.item for d in tail.deliveries if d.item not in tail.events]
+    assert (rejection.reason, "`details`" in rejection.detail) == ("too_deep", True)
+    assert '"id":"deep"' in rejection.payload
+
+
 async def test_a_scan_reads_its_window_unsampled_and_moves_no_cursor(sql, follower, cursors):
     create(sql)
     insert(sql, a="11:59:59.999", b="12:00:00", c="12:30:00", d="13:00:00")

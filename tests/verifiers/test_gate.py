@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.verifiers.kit import Scripted, clock, contract_of, elapsed, virtually
 from verifiers.components.base import ComponentSettings, IncompleteError, Query, UnavailableError
 from verifiers.components.gate import Gate
@@ -78,3 +80,20 @@ def test_a_dead_component_gets_only_pings_until_it_answers_again():
     assert sum(at < 300 for at, _, _ in driver.fetches) <= 8
     assert len(driver.pings) <= 300
     assert driver.fetches[-1][0] < 315
+
+
+def test_a_process_that_stood_still_spends_none_of_the_grace():
+    paused = 0
+
+    def answer(lookup, args, now):
+        nonlocal paused
+        paused = 600
+        raise UnavailableError("timed out")
+
+    async def main():
+        gate = Gate("db", Scripted(answer), ComponentSettings(), lambda: clock() + paused)
+        await gate.ask(OBSERVER, [Query((1,), 0)])
+        await gate.close()
+        return clock() + paused - gate.down_since
+
+    assert virtually(main()) == pytest.approx(ComponentSettings().timeout)

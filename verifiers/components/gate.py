@@ -166,7 +166,9 @@ class Gate:
     def _failed(self, error: UnavailableError, began: float) -> None:
         quiet = began - self._last_failure > max(self.settings.outage_grace, 2 * _LONGEST_PAUSE)
         if self.down_since is None or (quiet and self.up):
-            self.down_since, self._pause = began, PING_EVERY
+            # Beyond the timeout it was this process that stood still, which spends no grace.
+            self.down_since = max(began, self._clock() - self.settings.timeout)
+            self._pause = PING_EVERY
             log.warning("component stopped answering", component=self.name, cause=str(error))
         self._last_failure = self._clock()
         if self.up:

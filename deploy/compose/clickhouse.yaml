@@ -1,0 +1,1 @@
+send_crash_reports: {enabled: false}

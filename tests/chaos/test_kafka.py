@@ -1,0 +1,9 @@
+from tests.chaos.script import short_form
+from tests.chaos.trial import run_trial
+
+
+def test_nothing_is_lost_or_misjudged_while_kafka_workers_and_servers_fail(tmp_path):
+    report = run_trial(tmp_path, short_form("kafka"))
+    assert not report.problems, str(report)
+    assert report.audit.found_gaps == report.audit.planted_gaps > 0
+    assert report.audit.inconclusive > 0

@@ -81,6 +81,8 @@ def conclude(console: Console, summary: Summary) -> None:
     if summary.runs < summary.activations:
         console.print(f"{summary.activations - summary.runs} events have no run.", style="bold red")
     _suggest(console, summary)
+    console.print()
+    console.print(plain(f"The report, for a browser: {summary.report}", "bold"), soft_wrap=True)
 
 
 def _suggest(console: Console, summary: Summary) -> None:

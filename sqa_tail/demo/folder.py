@@ -9,7 +9,10 @@ from verifiers.contracts import SNAPPY
 from verifiers.yamlfile import ConfigError
 
 DEADLINE = 4
-_MARK = "# Written by `sqa-tail demo`, which replaces this file, snappy.yaml and data/ on each run."
+REPORT = "report.html"
+_MARK = (
+    "# Written by `sqa-tail demo`, which replaces this file, snappy.yaml, report.html and data/."
+)
 _SETTINGS = f"""{_MARK}
 format: 1
 environment: demo
@@ -28,9 +31,8 @@ async def prepare(folder: Path) -> ClickHouse:
     """Clear an earlier demo's data and write the two files. The caller closes what is returned."""
     settings, data = folder / "sqa.yaml", folder.absolute() / "data"
     ours = settings.is_file() and settings.read_bytes().startswith(_MARK.encode())
-    if folder.is_file() or (
-        not ours and any(path.exists() for path in (settings, folder / "snappy.yaml", data))
-    ):
+    written = (settings, folder / "snappy.yaml", folder / REPORT, data)
+    if folder.is_file() or (not ours and any(path.exists() for path in written)):
         raise ConfigError(f"{folder} holds files that are not the demo's; choose another --dir")
     folder.mkdir(parents=True, exist_ok=True)
     settings.write_text(_SETTINGS, encoding="utf-8")

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sqa_tail import wiring
-from sqa_tail.demo.folder import DEADLINE, prepare
+from sqa_tail.cli.shared import DEFAULT_CONFIG
+from sqa_tail.demo.folder import DEADLINE, REPORT, prepare
+from sqa_tail.reporting.report import Report
 from sqa_tail.settings import HttpSettings, Settings, load_settings
 from sqa_tail.simulator import FaultRule, Profile, Simulator, Stores
 from sqa_tail.simulator.truth import Truth
 from sqa_tail.tail.daemon import Tail
 from sweep.store.reading import Selection
 from verifiers.outcomes import Outcome
+from verifiers.times import NS, format_time
 
 FAULT_RATE = 0.03
 _SECONDS, _TOP_RATE = 10, 400
@@ -48,6 +51,7 @@ class FoundGap:
 @dataclass(frozen=True)
 class Summary:
     directory: str
+    report: str
     seed: int
     deadline_seconds: int
     activations: int
@@ -64,6 +68,7 @@ class Summary:
 
 async def play(folder: Path, activations: int, seed: int, progress: Progress) -> Summary:
     clickhouse = await prepare(folder)
+    since = format_time(time.time_ns() - 60 * NS)
     try:
         settings = load_settings(folder / "sqa.yaml")
         quiet = settings.file.model_copy(update={"http": HttpSettings(listen="")})
@@ -76,6 +81,7 @@ async def play(folder: Path, activations: int, seed: int, progress: Progress) ->
             live = tasks.create_task(simulator.live(rate, activations))
             await _until_verified(tail, simulator.truth, live, progress)
             tail.stop.set()
+        await Report(settings, DEFAULT_CONFIG, since=since).write(folder / REPORT)
         return await _compare(settings, simulator.truth, seed)
     finally:
         await clickhouse.close()
@@ -122,6 +128,7 @@ async def _compare(settings: Settings, truth: Truth, seed: int) -> Summary:
     )
     return Summary(
         directory=str(settings.path.parent),
+        report=str(settings.path.parent / REPORT),
         seed=seed,
         deadline_seconds=DEADLINE,
         activations=len(truth.announced),

@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sqa_tail.cli.selection import Since, Sweep, Until, window
+from sqa_tail.cli.shared import (
+    DEFAULT_CONFIG,
+    Config,
+    Json,
+    console,
+    on_interrupt,
+    plain,
+    print_json,
+    run_async,
+    start,
+)
+
+if TYPE_CHECKING:
+    from sqa_tail.reporting.report import Report
+
+_OUT, _PORT = Path("report.html"), 9465
+
+
+def report(
+    sweep: Sweep = None,
+    config: Config = DEFAULT_CONFIG,
+    since: Since = None,
+    until: Until = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"Where to write it. By default, {_OUT}.")
+    ] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Show it live on loopback.")] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help=f"For --serve. By default, {_PORT}."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write one HTML file about a sweep or a window of the tail, or serve it live."""
+    from sqa_tail.reporting.report import Report
+
+    if serve and (out or as_json):
+        raise typer.BadParameter("--serve writes nothing: drop --out and --json")
+    if port is not None and not serve:
+        raise typer.BadParameter("--port belongs with --serve")
+    window(since, until)
+    wanted = Report(start(config), config, sweep, since, until)
+    if serve:
+        run_async(_serve(wanted, _PORT if port is None else port))
+        return
+    out = out or _OUT
+    content = run_async(wanted.write(out))
+    verdict = f"{content.outcome}: {content.verdict}"
+    if as_json:
+        print_json({"report": str(out.absolute()), "outcome": content.outcome, "verdict": verdict})
+    else:
+        console().print(plain(verdict), plain(f"Wrote {out}"), sep="\n", soft_wrap=True)
+
+
+async def _serve(wanted: "Report", port: int) -> None:
+    import asyncio
+
+    from sqa_tail.reporting.serving import serving
+
+    stop = asyncio.Event()
+    on_interrupt(stop.set)
+    async with serving(wanted, port) as url:
+        console().print(f"Serving the report at {url} until Ctrl-C.")
+        await stop.wait()
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)

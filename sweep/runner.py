@@ -82,6 +82,7 @@ class Runner:
         stop: asyncio.Event,
     ) -> None:
         self.progress = Progress()
+        self.on_stored: list[Callable[[Sequence[Run]], None]] = []
         self._store = store
         self._provenance = provenance
         self._verifier = verifier
@@ -224,3 +225,5 @@ class Runner:
             self._pending.difference_update(run.trace_id for run in runs)
             self.progress.pending -= len(runs)
             self.progress.outcomes.update(run.outcome for run in runs)
+            for listener in self.on_stored:
+                listener(runs)

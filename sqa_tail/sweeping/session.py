@@ -23,6 +23,7 @@ from sqa_tail.sources.base import SourceError
 from sqa_tail.sweeping.finding import folder_at
 from sqa_tail.sweeping.options import SweepOptions
 from sqa_tail.sweeping.progress import show_progress
+from sqa_tail.tracing import exporting
 from sweep.folder.destination import S3
 from sweep.folder.files import LIST_FILE, write_files, write_summary
 from sweep.runner import Ending, Item, Runner, insist
@@ -102,8 +103,11 @@ class Sweep:
         runner = Runner(self.store, self.provenance, self.verifier, concurrency, self.stop)
         showing = asyncio.create_task(show_progress(runner.progress, earlier, total, self.stop))
         try:
-            async with aclosing(batches):
-                ending = await runner.run(batches)
+            with exporting(self.scope) as traces:
+                if not self.options.drive:  # driven trials export their own
+                    runner.on_stored.append(traces.runs)
+                async with aclosing(batches):
+                    ending = await runner.run(batches)
         finally:
             showing.cancel()
             await asyncio.wait((showing,))

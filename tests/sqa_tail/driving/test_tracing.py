@@ -1,9 +1,11 @@
+import asyncio
 import json
 import os
 import subprocess
 import sys
 
 from tests.sqa_tail.driving.kit import attributes, step
+from tests.sqa_tail.kit import sqa_tail, stored_runs, write_settings
 
 
 async def test_each_step_of_a_run_is_a_span_under_its_trace_id(world, collector):
@@ -30,6 +32,21 @@ async def test_preflight_is_traced_and_a_refusing_collector_changes_nothing(worl
     assert {span.trace_id.hex() for span in collector.spans} == {json.loads(out)["trace_id"]}
     assert attributes(step(collector.spans, "1.3 sut"))["sqa.outcome"] == "pass"
     assert "400" in err
+
+
+async def test_the_tail_and_a_sweep_export_their_runs_too(tmp_path, collector):
+    (tmp_path / "events.jsonl").write_text('{"id": 1, "at": "2026-03-02T09:00:00Z"}\n')
+    (tmp_path / "shop.yaml").write_text(
+        "sut: shop\nscenario: checkout\nevent: {key: id, time: at}\n"
+        "claims: [{id: C1, text: t, expect: event.id == 1}]"
+    )
+    source = {"kind": "file", "path": "events.jsonl"}
+    settings = write_settings(tmp_path, contract="shop.yaml", source=source)
+    for command in (("tail", "--until-idle"), ("sweep", "--since", "2026-03-01")):
+        await asyncio.to_thread(sqa_tail, *command, cwd=tmp_path)
+    runs = await asyncio.to_thread(stored_runs, settings)
+    assert len(runs) == 2
+    assert {span.trace_id.hex() for span in collector.spans} == {run.trace_id for run in runs}
 
 
 def test_unless_configured_opentelemetry_is_not_even_imported():

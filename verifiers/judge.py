@@ -58,6 +58,8 @@ def judge(
     values = _bind(claim.needs, variables, saw)
     if isinstance(values, Judgement):
         return values
+    if claim.grader is not None:
+        return claim.grader.grade(values, saw)
     judgement = _TRUE
     for clause in claim.expect:
         if (result := clause.holds(values)) is not True:
@@ -73,6 +75,18 @@ def excuse(
     claim: Claim, variables: Mapping[str, Value], saw: Mapping[str, Observation]
 ) -> Judgement:
     """Whether `unless` holds. `saw` holds at least the observations in `claim.unless_needs`."""
+    excused = _unless(claim, variables, saw)
+    if claim.grader is not None and excused.says is Says.FALSE:
+        # A graded claim is false only while an input is absent, and that never falsifies it.
+        inputs = ", ".join(f"`{name}`" for name in claim.needs) or "the event"
+        reason = f"nothing to grade: what it reads in {inputs} was absent at the deadline"
+        return Judgement(Says.UNKNOWN, reason)
+    return excused
+
+
+def _unless(
+    claim: Claim, variables: Mapping[str, Value], saw: Mapping[str, Observation]
+) -> Judgement:
     if claim.unless is None:
         return Judgement(Says.FALSE)
     values = _bind(claim.unless_needs, variables, saw)

@@ -13,16 +13,25 @@ def verdict(outcome: Outcome, claims: Sequence[ClaimResult]) -> str:
     if not live:
         return f"{outcome}: no {'live ' if claims else ''}claim applied"
     if outcome is Outcome.PASS:
+        if graded := _lowest_first(live):
+            others = [claim for claim in live if claim.score is None]
+            return "; ".join([_passed(others), *(f"{c.id}: {c.reason}" for c in graded)])
         return _passed(live)
     worst = [claim for claim in live if claim.outcome is outcome]
     worst = worst or [claim for claim in live if claim.outcome is Outcome.SKIP]
     first = worst[0]
     if outcome is Outcome.SCORE:
-        return first.reason
+        graded = _lowest_first(worst)
+        return "; ".join(f"{c.id}: {c.reason}" for c in graded) if graded[1:] else first.reason
     reason = first.reason[:_LONGEST_REASON]
     others = f" (also {', '.join(claim.id for claim in worst[1:])})" if worst[1:] else ""
     skipped = " skipped" if first.outcome is Outcome.SKIP else ""
     return f"{outcome}: {first.id}{skipped}: {reason}{others}"
+
+
+def _lowest_first(claims: Sequence[ClaimResult]) -> list[ClaimResult]:
+    graded = [claim for claim in claims if claim.score is not None]
+    return sorted(graded, key=lambda claim: claim.score or 0.0) if graded else graded
 
 
 def _passed(claims: Sequence[ClaimResult]) -> str:

@@ -7,15 +7,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path as FilePath
+from typing import TYPE_CHECKING
 
 from verifiers.components.registry import installed_lookups
+from verifiers.contract.graded import JudgeSpec, RubricLookup
 from verifiers.contract.lookups import BUILT_IN, Lookup
 from verifiers.contract.model import Claim, Contract, Observer, Rate
-from verifiers.contract.spec import ClaimSpec, ContractSpec, Status
+from verifiers.contract.spec import ClaimSpec, ContractSpec, Method, Status
 from verifiers.expressions.absence import EVENT_VARIABLES
 from verifiers.expressions.program import Expression, ExpressionError, Scope
 from verifiers.expressions.syntax import Path, Use
 from verifiers.yamlfile import ConfigError, Document, Location, read_document, suggest
+
+if TYPE_CHECKING:
+    from verifiers.grading.grader import Grader
 
 _RESERVED = EVENT_VARIABLES | {"item", "run", "true", "false", "null", "in"}
 
@@ -111,10 +116,13 @@ class _Compiler:
             message = f"the lookup `{name}` gives no field `{inner[0]}`"
             raise self.document.error(at, message + suggest(inner[0], set(known)))
 
-    def _observer(self, name: str) -> Observer:
-        at: Location = ("observe", name)
+    def _check_name(self, name: str, at: Location) -> None:
         if name in _RESERVED or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise self.document.error(at, "expressions cannot use this name; choose a plain word")
+
+    def _observer(self, name: str) -> Observer:
+        at: Location = ("observe", name)
+        self._check_name(name, at)
         lookup = self.document.parse(self._lookup_class(name), at)
         each = self._optional(Scope(self.observers), lookup.each, (*at, "each"), False)
         if each is None:
@@ -151,6 +159,8 @@ class _Compiler:
                 line = self.document.lines["claims", number]
                 message = f"`{spec.id}` is also the id of the claim on line {line}; rename one"
                 raise self.document.error((*at, "id"), message)
+        self._check_method(spec, at)
+        grader = self._grader(spec.judge, (*at, "judge"), of_all) if spec.judge else None
         expect = tuple(
             self._compile(of_all, source, (*at, "expect", number))
             for number, source in enumerate(spec.expect)
@@ -160,6 +170,10 @@ class _Compiler:
         deadline = next(t for t in (spec.after, spec.within, self.spec.within) if t is not None)
         if spec.holds_until is not None and spec.holds_until < deadline:
             raise self.document.error((*at, "holds_until"), "must not be before the deadline")
+        for name in self._closure([*expect, landed, unless]):
+            if isinstance(self.observers[name].lookup, RubricLookup):
+                message = f"`{name}` is the opinion of models, which only a `judge` may read"
+                raise self.document.error(at, message)
         return Claim(
             id=spec.id,
             spec=spec,
@@ -168,9 +182,35 @@ class _Compiler:
             unless=unless,
             landed=landed,
             deadline=deadline,
-            needs=self._closure([*expect, landed]),
+            needs=tuple(grader.lookups) if grader else self._closure([*expect, landed]),
             unless_needs=self._closure([unless]),
+            grader=grader,
         )
+
+    def _check_method(self, spec: ClaimSpec, at: Location) -> None:
+        if spec.judge is None:
+            if not spec.expect:
+                raise self.document.error((*at, "expect"), "this key is required, or else `judge`")
+            return
+        for key in ("expect", "landed", "holds_until"):
+            if getattr(spec, key) not in (None, ()):
+                raise self.document.error((*at, key), "a claim with a `judge` takes no such key")
+        if spec.method is not Method.JUDGE:
+            raise self.document.error((*at, "method"), "with a `judge`, the method is Judge")
+
+    def _grader(self, spec: JudgeSpec, at: Location, of_all: Scope) -> "Grader":
+        from verifiers.grading.grader import Grader
+
+        axes = {}
+        for name, axis in spec.axes.items():
+            self._check_name(name, here := (*at, "axes", name))
+            if name in self.observers:
+                raise self.document.error(here, "a lookup has this name too; rename one")
+            axes[name] = self._compile(of_all, axis.source, here, False)
+        with_axes = Scope(self.observers, from_event=axes)
+        score = self._compile(with_axes, spec.score, (*at, "score"), False)
+        needs = self._closure([*axes.values(), score])
+        return Grader(spec, axes, score, {name: self.observers[name].lookup for name in needs})
 
     def _closure(self, expressions: Iterable[Expression | None]) -> tuple[str, ...]:
         needed = {name for part in expressions if part for name in part.variables}

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from verifiers.contract.lookups import Lookup
 from verifiers.contract.spec import ClaimSpec, ContractSpec, Status
 from verifiers.expressions.program import Expression
 from verifiers.expressions.syntax import Path
 from verifiers.yamlfile import Document
+
+if TYPE_CHECKING:
+    from verifiers.grading.grader import Grader
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,12 @@ class Claim:
     # Observations, with all that they depend on, in the order of the file.
     needs: tuple[str, ...]
     unless_needs: tuple[str, ...]
+    grader: "Grader | None" = None  # in place of `expect`
+
+    @property
+    def judged_by(self) -> tuple[Expression, ...]:
+        """`expect`, or a graded claim's axes and score."""
+        return (*self.grader.axes.values(), self.grader.score) if self.grader else self.expect
 
     @property
     def shadow(self) -> bool:

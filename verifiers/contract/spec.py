@@ -5,8 +5,9 @@ from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from verifiers.contract.graded import JudgeSpec
 from verifiers.times import Duration
 from verifiers.yamlfile import FormatOne, Model, OneOrMore
 
@@ -115,11 +116,16 @@ class AlertSpec(Model):
 
 
 class ClaimSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra={"oneOf": [{"required": ["expect"]}, {"required": ["judge"]}]}
+    )
+
     id: Name
     text: str = Field(min_length=1, description="One falsifiable sentence.")
     strength: Strength = Strength.MUST
     falsifier: str = Field("", description="The observable event that refutes the claim.")
-    expect: Annotated[tuple[str, ...], OneOrMore] = Field(min_length=1)
+    expect: Annotated[tuple[str, ...], OneOrMore] = Field((), min_length=1)
+    judge: JudgeSpec | None = Field(None, description="In place of `expect`: gives a score.")
     status: Status = Status.COMMITTED
     method: Method = Method.FIELD
     when: str | None = Field(None, description="CEL over the event; false leaves the claim out.")
@@ -129,6 +135,12 @@ class ClaimSpec(Model):
     holds_until: Deadline | None = None
     landed: str | None = Field(None, description="CEL giving when the effect landed.")
     alert: AlertSpec = AlertSpec()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_judge_implies_its_method(cls, written: Any) -> Any:
+        graded = isinstance(written, dict) and written.get("judge") is not None
+        return {"method": Method.JUDGE} | written if graded else written
 
     @model_validator(mode="after")
     def _one_deadline(self) -> Self:

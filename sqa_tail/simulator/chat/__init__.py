@@ -1,0 +1,1 @@
+"""A job-search chat that stands in for metaintro-chat."""

@@ -1,0 +1,1 @@
+"""Graded claims: scores, and ensembles of models. Imported only by contracts that have one."""

@@ -17,7 +17,7 @@ from sqa_tail.simulator.truth import Truth
 from sqa_tail.tail.daemon import Tail
 from sweep.store.reading import Selection
 from verifiers.outcomes import Outcome
-from verifiers.times import NS, format_time
+from verifiers.times import NS, format_time, parse_time
 
 FAULT_RATE = 0.03
 _SECONDS, _TOP_RATE = 10, 400
@@ -68,7 +68,6 @@ class Summary:
 
 async def play(folder: Path, activations: int, seed: int, progress: Progress) -> Summary:
     clickhouse = await prepare(folder)
-    since = format_time(time.time_ns() - 60 * NS)
     try:
         settings = load_settings(folder / "sqa.yaml")
         quiet = settings.file.model_copy(update={"http": HttpSettings(listen="")})
@@ -81,7 +80,9 @@ async def play(folder: Path, activations: int, seed: int, progress: Progress) ->
             live = tasks.create_task(simulator.live(rate, activations))
             await _until_verified(tail, simulator.truth, live, progress)
             tail.stop.set()
-        await Report(settings, DEFAULT_CONFIG, since=since).write(folder / REPORT)
+        times = [parse_time(activation.time) for activation in simulator.truth.announced]
+        since, until = format_time(min(times) - NS), format_time(max(times) + NS // 100)
+        await Report(settings, DEFAULT_CONFIG, None, since, until).write(folder / REPORT)
         return await _compare(settings, simulator.truth, seed)
     finally:
         await clickhouse.close()

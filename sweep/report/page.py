@@ -20,7 +20,7 @@ from verifiers.values import Value, show
 
 _LONGEST_TEXT = 1000
 _LONGEST_VALUE = 2500
-_FEWEST_BARS = 8
+_FEWEST_BARS = 10
 # Reloading would close a gap that someone is reading.
 _RELOAD = (
     'setInterval(() => document.hidden || document.querySelector("details[open]")'

@@ -8,7 +8,7 @@ from sweep.store.reading import Reading, Selection
 
 SLOTS = 60
 # Each bar of a histogram begins at one of these seconds.
-EDGES = (0, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+EDGES = (0, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 
 class Moment(NamedTuple):

@@ -1,17 +1,13 @@
-"""Client CPU per event for each database's lookups: python -m benchmarks.databases"""
+"""Client CPU per event for each database's lookups."""
 
 import asyncio
 import statistics
-import tempfile
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 from bson import ObjectId
 
-from tests.servers.clickhouse import ClickHouse
-from tests.servers.mongodb import MongoDB
-from tests.servers.postgres import Postgres
+from benchmarks.report import table
 from verifiers.components.base import Query
 from verifiers.components.registry import find_kind
 from verifiers.values import timestamp
@@ -48,7 +44,8 @@ def fill_postgres(server):
 async def measure(name, url, key, fields):
     kind = find_kind(name)
     driver = kind.driver(kind.settings(url=url))
-    for label, match in (("key", {key: "x"}), ("key and range", {key: "x", "at": {"gte": "x"}})):
+    medians = []
+    for match in ({key: "x"}, {key: "x", "at": {"gte": "x"}}):
         lookup = kind.lookup.model_validate(fields | {"from": name, "match": match, "one": True})
         queries = [Query((k, timestamp(n * 10**9))[: len(match)], 0) for n, k in enumerate(KEYS)]
         costs = []
@@ -57,20 +54,12 @@ async def measure(name, url, key, fields):
             answers = await driver.fetch(lookup, queries[at : at + BATCH], frozenset())
             costs.append((time.process_time() - began) / BATCH * 1e6)
             assert all(answer["status"] == "paid" for answer in answers)
-        print(f"{name:<11} {label:<14} {statistics.median(costs):5.1f} us per event")
+        medians.append(statistics.median(costs))
     await driver.close()
+    return name, *medians
 
 
-def main():
-    fills = {MongoDB: fill_mongodb, ClickHouse: fill_clickhouse, Postgres: fill_postgres}
-    for kind, fill in fills.items():
-        with tempfile.TemporaryDirectory() as directory:
-            server = kind(directory=Path(directory)).start()
-            try:
-                asyncio.run(measure(kind.name, *fill(server)))
-            finally:
-                server.close()
-
-
-if __name__ == "__main__":
-    main()
+def databases(world):
+    fills = {"mongodb": fill_mongodb, "clickhouse": fill_clickhouse, "postgres": fill_postgres}
+    rows = [asyncio.run(measure(name, *fill(getattr(world, name)))) for name, fill in fills.items()]
+    table("Lookups alone, in CPU µs an event", ("Kind", "A key", "A key and a time range"), rows)

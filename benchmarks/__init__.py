@@ -1,0 +1,1 @@
+"""Measures the real process beside its baselines. See docs/performance.md."""

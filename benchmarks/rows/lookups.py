@@ -1,0 +1,78 @@
+"""Every event verified, with one MongoDB and one ClickHouse lookup."""
+
+import json
+from functools import partial
+
+from benchmarks import clients
+from benchmarks.report import compare, goal, measure, require_agreement, table
+
+CONTRACT = clients.CONTRACTS / "lookups.yaml"
+FEW, MANY = 200, 100_000
+
+
+def lookups_tail(world, count, contract=CONTRACT, workers=1):
+    world.orders.store(count)
+    source = clients.kafka_source(world, world.orders.topic(count))
+    components = {
+        "mongodb": {"url": f"{world.mongodb.url}/shop"},
+        "clickhouse": {"url": world.clickhouse.dsn},
+    }
+    return clients.tail(world, count, contract, source, 1, components, workers=workers)
+
+
+def lookups(world):
+    def script(count):
+        job = {"topic": world.orders.topic(count), "mongodb": f"{world.mongodb.url}/shop"}
+        return clients.script(world, count, "orders_script", job)
+
+    some = FEW + world.scaled(4000)
+    ours = measure("sqa-tail", partial(lookups_tail, world), FEW, world.scaled(MANY))
+    theirs = measure("Async script", script, FEW, some)
+    compare("Two lookups, 100% sampled", ours, [(theirs, 10)], lookups_tail(world, some))
+    print(f"{clients.bytes_per_run(world, ours.full)} bytes stored per run.")
+
+
+def failing(world):
+    """The same stores, judged by a contract whose claims every event falsifies."""
+    contrary = world.directory / "contrary.yaml"
+    contrary.write_text(CONTRACT.read_text().replace("== event.total", "== event.total + 0.5"))
+    many, rows = world.scaled(MANY) // 2, []
+    world.orders.store(many)
+    world.orders.topic(many)
+    for label, contract in (("2%", CONTRACT), ("All, on both claims", contrary)):
+        sent = []
+        each = measure(label, partial(_counted, world, contract, sent), FEW, many)
+        per_thousand = [f"{1000 * (b - a) / (many - FEW):.1f}" for a, b in zip(*sent, strict=True)]
+        stored = clients.bytes_per_run(world, each.full)
+        rates = each.per_second, each.per_cpu_second
+        rows.append([label, many, *rates, each.full.peak, *per_thousand, stored])
+    if list(each.full.verdicts.values()) != ["C1,C2"] * many:
+        raise SystemExit("some events did not fail")
+    header = ("Failing", "Events", "A second", "A CPU-second", "Peak MB")
+    requests = ("MongoDB queries", "ClickHouse queries", "Inserts")
+    table("Failing events; requests per 1,000", (*header, *requests, "Bytes a run"), rows)
+
+
+def _counted(world, contract, sent, count):
+    queries, before = world.mongodb_queries(), world.clickhouse_events()
+    trial = lookups_tail(world, count, contract)
+    events = world.clickhouse_events() - before
+    sent.append((world.mongodb_queries() - queries, events["SelectQuery"], events["InsertQuery"]))
+    return trial
+
+
+def workers(world):
+    sizes = FEW, world.scaled(MANY)
+    one, two = (measure(str(n), partial(lookups_tail, world, workers=n), *sizes) for n in (1, 2))
+    require_agreement("two workers", two.full, one.full)
+    ratio = two.cpu / one.cpu
+    rows = [
+        ["1", _shares(one), f"{one.cpu:.1f}", "", ""],
+        ["2", _shares(two), f"{two.cpu:.1f}", f"{ratio:.2f}x", goal("1.15x", ratio <= 1.15)],
+    ]
+    table("Kafka workers", ("Workers", "Runs of each", "CPU s", "Of one worker", "Goal"), rows)
+
+
+def _shares(measured):
+    entries = (json.loads(x) for usage in measured.full.usages for x in usage.log.splitlines())
+    return " + ".join(f"{entry['runs']:,}" for entry in entries if entry["event"] == "stopped")

@@ -10,7 +10,7 @@ from verifiers.expressions.absence import Broken, Missing
 from verifiers.expressions.program import Expression
 from verifiers.results import Observation, Seen
 from verifiers.times import NS, format_duration, parse_time
-from verifiers.values import Value, show
+from verifiers.values import Value
 
 
 class Says(Enum):
@@ -32,6 +32,8 @@ class Judgement(Struct, frozen=True, gc=False):
 
 
 _TRUE = Judgement(Says.TRUE)
+# A time that was never set reads as zero: 1970 in ClickHouse, the year 1 in Go.
+_DAY_ONE = 86_400 * NS
 # In the order in which they are reported: what a person must fix comes first.
 _UNUSABLE = {
     Seen.ERROR: Says.ERROR,
@@ -67,8 +69,13 @@ def judge(
             break
     else:
         if claim.landed is not None:
-            judgement = _landing(claim.landed, claim.deadline, values)
-    return _doubted(judgement, claim.needs, saw) if judgement.says is Says.FALSE else judgement
+            judgement = _landing(claim.landed, claim, values)
+    if judgement.says is Says.FALSE:
+        return _doubted(judgement, claim.needs, saw)
+    for name in claim.needs:
+        if saw[name].expired and judgement.says is Says.TRUE and _vacuous(claim, name, values):
+            return _doubted(judgement, (name,), saw)
+    return judgement
 
 
 def excuse(
@@ -98,7 +105,9 @@ def _unless(
     if result is True:
         return _TRUE
     judgement = _not_true(claim.unless, result)
-    return _doubted(judgement, claim.unless_needs, saw) if result is False else judgement
+    return (
+        _doubted(judgement, claim.unless_needs, saw) if judgement.says is Says.FALSE else judgement
+    )
 
 
 def _bind(
@@ -122,26 +131,41 @@ def _not_true(clause: Expression, result: bool | Missing | Broken) -> Judgement:
     return Judgement(Says.FALSE, result.reason if isinstance(result, Missing) else "", clause)
 
 
-def _doubted(false: Judgement, needs: tuple[str, ...], saw: Mapping[str, Observation]) -> Judgement:
+def _vacuous(claim: Claim, name: str, values: Mapping[str, Value]) -> bool:
+    """Whether a clause holds with the list empty too, so that a lost member could refute it."""
+    emptied = [e | {"found": []} for e in values[name] if e.keys() == {"item", "found"}]
+    without = {**values, name: emptied}
+    return any(
+        name in clause.variables and clause.holds(without) is True for clause in claim.expect
+    )
+
+
+def _doubted(
+    judgement: Judgement, needs: tuple[str, ...], saw: Mapping[str, Observation]
+) -> Judgement:
     for name in needs:
         if saw[name].expired:
             return Judgement(
                 Says.UNKNOWN, f"part of `{name}` may be gone: it is past its retention"
             )
-    return false
+    return judgement
 
 
-def _landing(landed: Expression, deadline: float, values: Mapping[str, Value]) -> Judgement:
+def _landing(landed: Expression, claim: Claim, values: Mapping[str, Value]) -> Judgement:
     value = landed.value(values)
     if isinstance(value, Missing | Broken):
         return _not_true(landed, value)
     if value is None:
         return Judgement(Says.FALSE, f"{landed.source} is null", landed)
     try:
-        after = (parse_time(value) - parse_time(values["event_time"])) / NS
+        at = parse_time(value, claim.zone)
     except (ValueError, OverflowError):
-        return Judgement(Says.ERROR, f"`landed` must give a time, not {show(value, 40)}")
-    if after > deadline:
+        # Without the value: cut short, redacted text would not be recognised.
+        return Judgement(Says.ERROR, f"`landed` must give a time, and {landed.source} is not one")
+    if at < _DAY_ONE:
+        return Judgement(Says.FALSE, f"{landed.source} is not set", landed)
+    after = (at - parse_time(values["event_time"])) / NS
+    if after > claim.deadline:
         reason = f"landed {format_duration(after)} after the event"
         return Judgement(Says.FALSE, reason, landed, landed_after=after)
     return Judgement(Says.TRUE, landed_after=max(after, 0.0))

@@ -57,6 +57,9 @@ def test_values_keep_their_evident_meaning_however_the_file_was_saved(saved):
         ("order != null", "legs != null", 18, "never null"),
         ("order != null", "legs.amount == 1", 18, "`legs` is a list"),
         ("order != null", "legs[0].amont == 1", 18, "did you mean `amount`?"),
+        ("order != null", "legs[-1].amount == 1", 18, "no negative index"),
+        ("order != null", "order[0].total == 1", 18, "`order` is not a list"),
+        ("event.id}", "2026-03-02}", 11, "write \"'2026-03-02'\""),
         ("expect: order != null", "expect: []", 18, "at least 1"),
         ("strength: must", "when: order != null", 17, "`order` cannot be read here"),
         ("strength: must", "holds_until: 5s", 17, "before the deadline"),
@@ -98,3 +101,9 @@ def test_a_file_that_multiplies_itself_is_refused():
 def test_an_unknown_contract_lists_the_installed_ones():
     with pytest.raises(ConfigError, match="snappy"):
         load_contract("no-such-contract")
+
+
+def test_an_entry_of_each_is_not_mistaken_for_what_was_found():
+    each = GOOD.replace("fields: [amount]", "each: event.legs")
+    with pytest.raises(ConfigError, match=r"shop.yaml:18: .*write \.found\.amount"):
+        load(each.replace("order != null", "legs.all(leg, leg.amount > 0)"))

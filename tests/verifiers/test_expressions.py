@@ -62,6 +62,11 @@ def test_what_an_observation_lacks_makes_it_false_and_is_named(source, found, na
         ("order.a == event.a", {"order": {"a": 19.99}, "a": "B88="}, "is text but order.a is a"),
         ("order.a == event.a", {"order": {"a": "7"}, "a": 7}, "is a number but"),
         ("order.a == event.a", {"order": {"a": NOON}, "a": "2026-03-02"}, "timestamp()"),
+        ("order.a == event.a", {"order": {"a": "19.90"}, "a": 19.9}, "is a number but"),
+        ("order.a == event.a", {"order": {"a": 1}, "a": True}, "is a boolean but"),
+        ("order.a == event_time", {"order": {"a": "2026-03-02T12:00:00.000Z"}}, "timestamp()"),
+        ("order.a != event.a", {"order": {"a": 5}, "a": "5"}, "is text but order.a is a"),
+        ("event.a in order.a", {"order": {"a": [3]}, "a": "3"}, "is text but order.a[*] is a"),
         ("sum(rows) == event.a", {"rows": [1], "a": "B88="}, "the sum"),
         ("rows.all(a, rows.exists(b, a == b))", {"rows": range(1300)}, "`each`"),
     ],
@@ -81,6 +86,11 @@ def test_a_gap_does_not_pass_off_the_first_row_as_the_first_that_was_filtered():
 
 def test_nonsense_in_the_store_is_still_false():
     assert holds("order.a == event.a", {"a": "n/a"}, a=7) is False
+
+
+def test_a_value_nested_past_the_limit_is_an_error_and_raises_nothing():
+    deep = decode("[" * 99 + "]" * 99)
+    assert isinstance(SCOPE.compile("[[[event.a]]]").value({"event": {"a": deep}}), Broken)
 
 
 def test_sum_adds_in_decimal():

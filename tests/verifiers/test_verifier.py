@@ -57,6 +57,24 @@ def test_looked_at_late_only_landed_can_tell_that_the_effect_was_late():
     assert "landed 1m30s after the event" in run.gaps[0].observed
 
 
+def test_a_landed_time_that_names_no_zone_is_in_the_contract_s():
+    contract = contract_of(
+        f"observe: {{{ORDER}}}\nclaims: [{{id: C1, text: t, {EXISTS}, landed: order.created}}]",
+        head="sut: shop\nscenario: pay\nevent: {key: id, time: at, timezone: Europe/Berlin}\n",
+    )
+    db = store({"created": "2026-05-28 22:26:45"})
+    run = verify_one(contract, {"at": "2026-05-28 22:26:40"}, {"db": db})
+    assert (run.outcome, run.claims[0].landed_after) == ("pass", 5)
+
+
+@pytest.mark.parametrize("zero", [timestamp(0), 0, "0001-01-01T00:00:00Z"])
+def test_a_landed_time_that_was_never_set_is_not_an_early_one(zero):
+    contract = claiming(f"{EXISTS}, landed: order.shipped")
+    run = verify_one(contract, drivers={"db": store({"shipped": zero})})
+    assert run.outcome == "fail"
+    assert "order.shipped is not set" in run.verdict
+
+
 def test_a_late_pass_says_so():
     run = verify_one(claiming(EXISTS), drivers={"db": store({})}, start=600)
     assert "after the deadline" in run.verdict
@@ -216,6 +234,15 @@ def test_each_names_the_item_that_is_missing():
     assert "480p" not in run.gaps[0].observed
 
 
+@pytest.mark.parametrize("item", [{"key": "a"}, {"key": "a", "size": "3"}])
+def test_a_flaw_in_an_item_of_the_event_is_not_held_against_the_store(item):
+    contract = claiming(
+        "expect: 'files.all(f, f.found.size == f.item.size)'",
+        observe=["files: {from: s3, each: event.files, key: item.key}"],
+    )
+    assert verify_one(contract, {"files": [item]}, {"s3": store({"size": 3})}).outcome == "error"
+
+
 @pytest.mark.parametrize(
     ("expect", "legs", "outcome"),
     [
@@ -223,6 +250,8 @@ def test_each_names_the_item_that_is_missing():
         ("size(legs) == 0", [], "unknown"),
         ("size(legs) == 2", [{}], "unknown"),
         ("size(legs) > 0", [{}], "pass"),
+        ("'legs.all(leg, leg.ok)'", [{"ok": True}], "unknown"),
+        ("'false', unless: 'legs[1].refund'", [{}], "unknown"),
     ],
 )
 def test_past_retention_absence_proves_nothing(expect, legs, outcome):

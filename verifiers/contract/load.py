@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path as FilePath
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from verifiers.components.registry import installed_lookups
 from verifiers.contract.graded import JudgeSpec, RubricLookup
@@ -56,8 +57,13 @@ class _Compiler:
         spec = self.spec
         for name in spec.observe:
             self.observers[name] = self._observer(name)
-        scopes = Scope(()), Scope(self.observers), Scope((), from_event=["run"])
-        of_event, of_all, of_run = scopes
+        items_of = [
+            name
+            for name, observer in self.observers.items()
+            if observer.each and observer.each.variables <= EVENT_VARIABLES
+        ]
+        of_event, of_run = Scope(()), Scope((), from_event=["run"])
+        of_all = Scope(self.observers, items_of=items_of)
         claims = [self._claim(n, claim, of_event, of_all) for n, claim in enumerate(spec.claims)]
         retired = (Status.SUPERSEDED, Status.RETRACTED)
         self._check_redact()
@@ -110,6 +116,12 @@ class _Compiler:
             if not path and use is Use.GUARD:
                 advice = f"write size({name}) > 0, or look up just `one`"
                 raise self.document.error(at, f"`{name}` is a list, which is never null: {advice}")
+        elif path and isinstance(path[0], int):
+            raise self.document.error(at, f"`{name}` is not a list: leave out [{path[0]}]")
+        field = path[1] if observer.each and path[1:] else None
+        if isinstance(field, str) and field not in ("item", "found"):
+            message = f"each entry of `{name}` has `item` and `found`: write .found.{field}"
+            raise self.document.error(at, message)
         inner = within_answer(observer, path)
         known = lookup.answer_fields
         if known and inner and isinstance(inner[0], str) and inner[0] not in known:
@@ -185,6 +197,7 @@ class _Compiler:
             needs=tuple(grader.lookups) if grader else self._closure([*expect, landed]),
             unless_needs=self._closure([unless]),
             grader=grader,
+            zone=ZoneInfo(self.spec.event.timezone),
         )
 
     def _check_method(self, spec: ClaimSpec, at: Location) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING
 
 from verifiers.contract.lookups import Lookup
@@ -42,6 +43,7 @@ class Claim:
     needs: tuple[str, ...]
     unless_needs: tuple[str, ...]
     grader: "Grader | None" = None  # in place of `expect`
+    zone: tzinfo = UTC  # for a `landed` time that names none
 
     @property
     def judged_by(self) -> tuple[Expression, ...]:

@@ -39,6 +39,11 @@ class _Hole:
     text: str
 
 
+def is_ours(path: Path, ours: frozenset[str]) -> bool:
+    """Whether the event supplied it. `NAME.item` in `ours` stands for the items of an `each`."""
+    return path[0] in ours or (path[2:3] == ("item",) and f"{path[0]}.item" in ours)
+
+
 def explain(
     message: str, syntax: Syntax, values: Mapping[str, Value], ours: frozenset[str]
 ) -> Missing | Broken:
@@ -54,10 +59,10 @@ def explain(
         if hole.why in whys and (not key or hole.path[-1] == key[1])
     ]
     # An expected absence is the least likely cause. Between the rest, blame ourselves first.
-    holes.sort(key=lambda h: (h.read.path[: len(h.path)] in guarded, h.path[0] not in ours))
+    holes.sort(key=lambda h: (h.read.path[: len(h.path)] in guarded, not is_ours(h.path, ours)))
     if holes:
         hole = holes[0]
-        return Broken(hole.text) if hole.path[0] in ours else Missing(hole.text)
+        return Broken(hole.text) if is_ours(hole.path, ours) else Missing(hole.text)
     # The hole is in a computed value, such as the first of an empty filter's results.
     # If it could as well be the event's, it is not held against the SUT.
     if whys - {"null"} and syntax.computed and all(names - ours for names in syntax.computed):

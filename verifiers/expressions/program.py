@@ -12,8 +12,9 @@ from cel_expr_python.ext import ext_math, ext_optional, ext_strings
 from verifiers.expressions.absence import EVENT_VARIABLES, Broken, Missing, explain
 from verifiers.expressions.inputs import NUL_STAND_IN, project, shape_of
 from verifiers.expressions.mismatch import mismatch
+from verifiers.expressions.shortcut import shortcut
 from verifiers.expressions.syntax import analyse
-from verifiers.values import Value, normalise
+from verifiers.values import TooDeepError, Value, normalise
 from verifiers.yamlfile import suggest
 
 _ERROR = cel.Type.ERROR
@@ -47,9 +48,13 @@ def _function(name: str, argument: Any, result: Any, implementation: Any) -> Any
 class Scope:
     """The variables that expressions in one place may read."""
 
-    def __init__(self, names: Iterable[str], *, from_event: Iterable[str] = ()) -> None:
+    def __init__(
+        self, names: Iterable[str], *, from_event: Iterable[str] = (), items_of: Iterable[str] = ()
+    ) -> None:
+        """`items_of` are the observations whose `each` takes its items from the event."""
         self.ours = EVENT_VARIABLES | frozenset(from_event)
         self.names = self.ours | frozenset(names)
+        self.ours |= {f"{name}.item" for name in items_of}
         types = dict.fromkeys(self.names, cel.Type.DYN) | {"event_time": cel.Type.TIMESTAMP}
         self._env = cel.NewEnv(
             variables=types,
@@ -64,13 +69,20 @@ class Scope:
         """Raises ExpressionError with a message for the expression's author."""
         if re.fullmatch(r"0\d+", source):
             raise ExpressionError(f"{source} would lose its zero; for text, write \"'{source}'\"")
+        if re.fullmatch(r"\d+(-\d+)+", source):
+            raise ExpressionError(
+                f"{source} would be a subtraction; for text, write \"'{source}'\""
+            )
         try:
             compiled = self._env.compile(source)
         except RuntimeError as error:
             raise ExpressionError(self._reworded(str(error), source)) from None
         if boolean and (kind := compiled.return_type().name()) not in ("BOOL", "DYN"):
             raise ExpressionError(f"must be true or false, but gives {kind.lower()}")
-        return Expression(source, compiled, self)
+        try:
+            return Expression(source, compiled, self)
+        except ValueError as error:
+            raise ExpressionError(str(error)) from None
 
     def _reworded(self, message: str, source: str) -> str:
         if unknown := re.search(r"undeclared reference to '(\w+)", message):
@@ -93,6 +105,7 @@ class Expression:
         self._compiled = compiled
         self._scope = scope  # also keeps the CEL environment alive
         self._shape = shape_of(self.syntax.reads)
+        self._plainly_true = shortcut(compiled.serialize(), scope.names)
 
     def __repr__(self) -> str:
         return f"Expression({self.source!r})"
@@ -109,14 +122,19 @@ class Expression:
         result = self._evaluate(values)
         if type(result) is str:
             return result.replace(NUL_STAND_IN, "\0")
-        return result if isinstance(result, Missing | Broken) else _restore(normalise(result))
+        try:
+            return result if isinstance(result, Missing | Broken) else _restore(normalise(result))
+        except TooDeepError as error:
+            return Broken(f"its value is {error}")
 
     def holds(self, values: Mapping[str, Value]) -> bool | Missing | Broken:
-        result = self._evaluate(values)
+        result = (self._plainly_true and self._plainly_true(values)) or self._evaluate(values)
+        if result is True and self.syntax.differences:
+            return mismatch(self.syntax.differences, values, self._scope.ours) or True
         if result is True or isinstance(result, Missing | Broken):
             return result
         if result is False:
-            return mismatch(self.syntax, values, self._scope.ours) or False
+            return mismatch(self.syntax.equalities, values, self._scope.ours) or False
         if result is None:
             return self._explain("it gives null, not true or false", values)
         return Broken(f"type error: it gives {type(result).__name__}, not true or false")

@@ -39,6 +39,7 @@ class Syntax:
     all_over: Path | None  # set when the expression is `PATH.all(...)`
     # Paths compared with `==` to another path or, where the second is None, to a sum.
     equalities: tuple[tuple[Path, Path | None], ...]
+    differences: tuple[tuple[Path, Path | None], ...]  # likewise, with `!=`
     # For each reach into a computed value, such as `split('/')[2]`: the variables behind it.
     computed: tuple[frozenset[str], ...]
 
@@ -73,11 +74,17 @@ def _index(data: bytes) -> str | int | Step:
     constant = _part(data, _CONSTANT)
     if _STRING in constant:
         return str(constant[_STRING][0].decode())
+    if constant.get(_INT, [0])[0] >= 2**63:  # negative, as it is on the wire
+        raise ValueError("CEL has no negative index; the last item is list[size(list) - 1]")
     return int(constant[_INT][0]) if _INT in constant else EACH
 
 
+def root_of(serialized: bytes) -> bytes:
+    return bytes(_message(any_pb2.Any.FromString(serialized).value)[4][0])
+
+
 def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
-    root = _message(any_pb2.Any.FromString(serialized).value)[4][0]
+    root = root_of(serialized)
     walker = _Walker()
     scope: dict[str, Path | None] = {name: (name,) for name in variables}
     path = walker.follow(root, scope)
@@ -94,6 +101,7 @@ def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
         plain,
         all_over,
         tuple(walker.equalities),
+        tuple(walker.differences),
         tuple(walker.computed),
     )
 
@@ -102,6 +110,7 @@ def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
 class _Walker:
     reads: list[Read] = field(default_factory=list)
     equalities: list[tuple[Path, Path | None]] = field(default_factory=list)
+    differences: list[tuple[Path, Path | None]] = field(default_factory=list)
     computed: list[frozenset[str]] = field(default_factory=list)
 
     def use(self, data: bytes, scope: dict[str, Path | None], use: Use = Use.WHOLE) -> None:
@@ -161,11 +170,16 @@ class _Walker:
         use = Use.SIZE if name == "size" else Use.WHOLE
         if name in ("_==_", "_!=_"):
             use = Use.GUARD if any(_NULL in _part(arg, _CONSTANT) for arg in args) else Use.EQUAL
-        if name == "_==_":
+        if name in ("_==_", "_!=_"):
+            pairs = self.equalities if name == "_==_" else self.differences
             for one, other in (args, args[::-1]):
                 path, opposite = _Walker().follow(one, scope), _Walker().follow(other, scope)
                 if path and (opposite or _part(other, _CALL).get(2) == [b"sum"]):
-                    self.equalities.append((path, opposite))
+                    pairs.append((path, opposite))
+        if name == "@in":
+            path, among = (_Walker().follow(arg, scope) for arg in args)
+            if path and among:
+                self.equalities += [(path, (*among, EACH)), ((*among, EACH), path)]
         for position, arg in enumerate(args):
             self.use(arg, scope, Use.EQUAL if (name, position) == ("@in", 0) else use)
         return None

@@ -52,6 +52,7 @@ class Poller:
         self._reach = Reach()
         self._problem: str | None = f"{settings.table} has not been read yet"
         self._failures = 0
+        self._saves_fail = False
         self._idle = False
         self._skew = 0.0  # the server's clock less ours
 
@@ -72,10 +73,12 @@ class Poller:
         try:
             await self._checkpoints.save(position)
         except ComponentError as error:
-            log.warning("the cursor could not be saved", error=str(error))
-            self._tally.checkpointed(False)
+            if not self._saves_fail:
+                log.warning("the cursor could not be saved", error=str(error))
+            self._saves_fail = True
         else:
-            self._tally.checkpointed(True)
+            self._saves_fail = False
+        self._tally.checkpointed(not self._saves_fail)
 
     async def run(self, *, until_idle: bool) -> None:
         """Raises SourceError, or WrongQuestionError for the table."""

@@ -57,6 +57,8 @@ class Client:
         await find_topic(self._settings)
         await self._kafka.start()
         self._limit_buffering(self._kafka._fetcher)
+        if self._group:
+            self._outlive_commits(self._kafka._coordinator)
         await self.refresh()
 
     async def _update_metadata(self, cluster: Any, topics: object) -> bool:
@@ -81,6 +83,18 @@ class Client:
             return fetches, *rest
 
         fetcher._get_actions_per_node = limited
+
+    @staticmethod
+    def _outlive_commits(coordinator: Any) -> None:
+        """A commit that we gave up on may fail later, which asyncio would log as a crash."""
+        send = coordinator._do_commit_offsets
+
+        def watched(*arguments: Any) -> asyncio.Task[None]:
+            task: asyncio.Task[None] = asyncio.create_task(send(*arguments))
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())
+            return task
+
+        coordinator._do_commit_offsets = watched
 
     async def refresh(self) -> None:
         if not await self._kafka._client.force_metadata_update():

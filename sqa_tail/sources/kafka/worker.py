@@ -6,6 +6,7 @@ and one message carries all the sampled records of a fetch.
 """
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from typing import Any, Protocol
 
@@ -17,6 +18,9 @@ from mode import ServiceT
 
 from sqa_tail.sources.kafka.member import Load
 from sqa_tail.sources.kafka.settings import KafkaSettings
+
+# It would remark on every slow commit, and the member reports those that fail.
+logging.getLogger("mode.timers").setLevel(logging.ERROR)
 
 
 class Line(Protocol):

@@ -29,6 +29,11 @@ _CODE = re.compile(r"\bCode: (\d+)")
 _NOISE = re.compile(
     r"^.*?DB::\w*Exception: |\s*\(version .*| In scope .*?(?= Maybe you| \([A-Z_]+\))", re.DOTALL
 )
+# The client's own words hold the request's URL, so they bury the cause and differ at each try.
+_NO_CONNECTION = re.compile(
+    r"ConnectionPool\(host='(?P<host>[^']*)', port=(?P<port>\d+)\).*"
+    r"(?P<why>Read timed out|timed out(?=\. \(connect)|(?<=\d\] )[A-Z][\w ]+)"
+)
 
 
 def classify(error: Exception, secrets: Iterable[str] = ()) -> ComponentError:
@@ -40,7 +45,10 @@ def classify(error: Exception, secrets: Iterable[str] = ()) -> ComponentError:
     message = " ".join(_NOISE.sub("", text).split()) or type(error).__name__
     if code is None and error.__cause__ and str(error.__cause__) not in text:
         message += f": {error.__cause__}"
-    classified = _kind(error, code, message)(scrub(message, secrets)[:1000])
+    kind = _kind(error, code, message)
+    if code is None and (found := _NO_CONNECTION.search(message)):
+        message = f"no answer from ClickHouse at {found['host']}:{found['port']}: {found['why']}"
+    classified = kind(scrub(message, secrets)[:1000])
     classified.code = code  # type: ignore[attr-defined]
     return classified
 

@@ -1,5 +1,6 @@
 """ClickHouse over HTTP."""
 
+import logging
 import math
 import re
 from typing import Any
@@ -15,6 +16,12 @@ from urllib3 import BaseHTTPResponse, PoolManager
 from verifiers.components.base import Tls, WrongQuestionError
 
 _EXCEPTION = re.compile(rb"\s*(?:__exception__|Code: \d+\. DB::)")
+
+# Each failed request raises, and whoever asked reports the outage once. These would at every try.
+for _name in ("urllib3.connectionpool", "clickhouse_connect.driver._backend.http_sync"):
+    logging.getLogger(_name).addFilter(
+        lambda record: not str(record.msg).startswith(("Retrying (", "Unexpected Http Driver"))
+    )
 
 
 class _Pool(PoolManager):

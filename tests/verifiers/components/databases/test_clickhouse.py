@@ -193,6 +193,20 @@ async def test_errors_are_sorted_by_code(clickhouse_server):
     )
 
 
+@pytest.mark.parametrize(
+    ("how", "why"), [("cut", "Connection refused"), ("freeze", "Read timed out")]
+)
+async def test_a_server_that_is_away_is_named_in_few_words(clickhouse, proxy, caplog, how, why):
+    link = proxy(clickhouse)
+    getattr(link, how)()
+    connection = ClickHouse(link.reroute(clickhouse.dsn), timeout=1)
+    with pytest.raises(UnavailableError) as raised:
+        await connection.query("SELECT 1")
+    await connection.close()
+    assert str(raised.value) == f"no answer from ClickHouse at {link.address}: {why}"
+    assert not caplog.records
+
+
 async def test_an_exception_in_mid_read_is_not_a_short_answer(clickhouse_server):
     sql = "SELECT number, throwIf(number = 400000) FROM numbers(500000)"
     settings = {"wait_end_of_query": 0, "buffer_size": 1, "max_block_size": 1000}

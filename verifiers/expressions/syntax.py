@@ -1,14 +1,10 @@
-"""Finds the paths that a compiled expression reads, from its syntax tree.
-
-The CEL library hands the tree over only as a serialized `cel.expr.CheckedExpr`, and ships no
-Python classes for it, so it is read by field number. Those numbers are fixed by the CEL spec.
-"""
+"""Finds the paths that a compiled expression reads, from its syntax tree."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
 
-from google.protobuf import any_pb2, empty_pb2, unknown_fields
+from verifiers.expressions import tree
+from verifiers.expressions.tree import Message, message, part, root_of
 
 
 class Step(Enum):
@@ -52,35 +48,13 @@ def format_path(path: Path) -> str:
     return "".join(parts).removeprefix(".")
 
 
-_Message = dict[int, list[Any]]
-_CONSTANT, _IDENT, _SELECT, _CALL, _LIST, _STRUCT, _LOOP = 3, 4, 5, 6, 7, 8, 9
-_NULL, _BOOL, _INT, _STRING = 1, 2, 3, 6
-
-
-def _message(data: bytes) -> _Message:
-    fields: _Message = {}
-    found: Any = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data))
-    for item in found:
-        fields.setdefault(item.field_number, []).append(item.data)
-    return fields
-
-
-def _part(data: bytes, number: int) -> _Message:
-    found = _message(data).get(number)
-    return _message(found[0]) if found else {}
-
-
 def _index(data: bytes) -> str | int | Step:
-    constant = _part(data, _CONSTANT)
-    if _STRING in constant:
-        return str(constant[_STRING][0].decode())
-    if constant.get(_INT, [0])[0] >= 2**63:  # negative, as it is on the wire
+    constant = part(data, tree.CONSTANT)
+    if tree.STRING in constant:
+        return str(constant[tree.STRING][0].decode())
+    if constant.get(tree.INT, [0])[0] >= 2**63:  # negative, as it is on the wire
         raise ValueError("CEL has no negative index; the last item is list[size(list) - 1]")
-    return int(constant[_INT][0]) if _INT in constant else EACH
-
-
-def root_of(serialized: bytes) -> bytes:
-    return bytes(_message(any_pb2.Any.FromString(serialized).value)[4][0])
+    return int(constant[tree.INT][0]) if tree.INT in constant else EACH
 
 
 def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
@@ -92,7 +66,7 @@ def analyse(serialized: bytes, variables: frozenset[str]) -> Syntax:
     if path:
         walker.reads.append(Read(path, Use.WHOLE))
     all_over = None
-    if (loop := _part(root, _LOOP)) and _part(loop[4][0], _CONSTANT).get(_BOOL) == [1]:
+    if (loop := part(root, tree.LOOP)) and part(loop[4][0], tree.CONSTANT).get(tree.BOOL) == [1]:
         ranged = _Walker()
         over = ranged.follow(loop[2][0], scope)
         all_over = over if over and not ranged.reads and EACH not in over else None
@@ -119,22 +93,22 @@ class _Walker:
 
     def follow(self, data: bytes, scope: dict[str, Path | None]) -> Path | None:
         """The path that this node stands for, if any. The caller records how it is used."""
-        if ident := _part(data, _IDENT):
+        if ident := part(data, tree.IDENT):
             return scope.get(ident[1][0].decode())
-        if select := _part(data, _SELECT):
+        if select := part(data, tree.SELECT):
             base = self._base(select[1][0], scope)
             path = base and (*base, select[2][0].decode())
             if path and 3 in select:
                 self.reads.append(Read(path, Use.GUARD))
                 return None
             return path
-        if call := _part(data, _CALL):
+        if call := part(data, tree.CALL):
             return self._call(call[2][0].decode(), call.get(1, []) + call.get(3, []), scope)
-        if loop := _part(data, _LOOP):
+        if loop := part(data, tree.LOOP):
             return self._loop(loop, scope)
-        for element in _part(data, _LIST).get(1, []):
+        for element in part(data, tree.LIST).get(1, []):
             self.use(element, scope)
-        for entry in map(_message, _part(data, _STRUCT).get(2, [])):
+        for entry in map(message, part(data, tree.STRUCT).get(2, [])):
             for node in entry.get(3, []) + entry.get(4, []):
                 self.use(node, scope, Use.EQUAL)
         return None
@@ -162,19 +136,23 @@ class _Walker:
             base = self._base(args[0], scope, args[1])
             self.use(args[1], scope)
             # Which item of the whole list comes first in a filter's results is not known here.
-            path = base and (*base, EACH if _part(args[0], _LOOP) else _index(args[1]))
+            path = base and (*base, EACH if part(args[0], tree.LOOP) else _index(args[1]))
             if path and name != "_[_]":
                 self.reads += [Read(path, Use.GUARD), Read(path, Use.EQUAL)]
                 return None
             return path
         use = Use.SIZE if name == "size" else Use.WHOLE
         if name in ("_==_", "_!=_"):
-            use = Use.GUARD if any(_NULL in _part(arg, _CONSTANT) for arg in args) else Use.EQUAL
+            use = (
+                Use.GUARD
+                if any(tree.NULL in part(arg, tree.CONSTANT) for arg in args)
+                else Use.EQUAL
+            )
         if name in ("_==_", "_!=_"):
             pairs = self.equalities if name == "_==_" else self.differences
             for one, other in (args, args[::-1]):
                 path, opposite = _Walker().follow(one, scope), _Walker().follow(other, scope)
-                if path and (opposite or _part(other, _CALL).get(2) == [b"sum"]):
+                if path and (opposite or part(other, tree.CALL).get(2) == [b"sum"]):
                     pairs.append((path, opposite))
         if name == "@in":
             path, among = (_Walker().follow(arg, scope) for arg in args)
@@ -184,7 +162,7 @@ class _Walker:
             self.use(arg, scope, Use.EQUAL if (name, position) == ("@in", 0) else use)
         return None
 
-    def _loop(self, loop: _Message, scope: dict[str, Path | None]) -> Path | None:
+    def _loop(self, loop: Message, scope: dict[str, Path | None]) -> Path | None:
         over = self._base(loop[2][0], scope)
         if over:
             self.reads.append(Read(over, Use.SIZE))
@@ -198,7 +176,7 @@ class _Walker:
 
 def _is_filter(step: bytes, variable: str) -> bool:
     """Whether a loop's step is `condition ? result + [variable] : result`."""
-    branches = _part(step, _CALL).get(3, [])
-    added = _part(branches[1], _CALL).get(3, []) if len(branches) == 3 else []
-    elements = _part(added[1], _LIST).get(1, []) if len(added) == 2 else []
-    return len(elements) == 1 and _part(elements[0], _IDENT).get(1) == [variable.encode()]
+    branches = part(step, tree.CALL).get(3, [])
+    added = part(branches[1], tree.CALL).get(3, []) if len(branches) == 3 else []
+    elements = part(added[1], tree.LIST).get(1, []) if len(added) == 2 else []
+    return len(elements) == 1 and part(elements[0], tree.IDENT).get(1) == [variable.encode()]

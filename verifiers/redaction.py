@@ -1,7 +1,7 @@
 """Takes a contract's `redact` paths out of whatever is about to be stored."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 from verifiers.expressions.syntax import Path
 from verifiers.values import Value
@@ -9,6 +9,7 @@ from verifiers.values import Value
 REDACTED = "[redacted]"
 # Shorter text turns up by chance in too many other values to be chased there.
 _SHORTEST_CHASED = 4
+_SMALLEST_CHASED = 100_000  # likewise, of whole numbers
 
 
 class Redaction:
@@ -40,6 +41,8 @@ class Redaction:
 def _mask(value: Value, path: Sequence[str], hidden: set[str]) -> Value:
     if not path:
         _collect(value, hidden)
+        if isinstance(value, dict) and value.keys() == {"item", "found"}:
+            return dict.fromkeys(value, REDACTED)  # an entry of `each` keeps its form
         return None if value is None else REDACTED
     if isinstance(value, list):
         if not path[0].isdecimal():
@@ -58,19 +61,44 @@ def _collect(value: Value, hidden: set[str]) -> None:
     if isinstance(value, str) and len(value) >= _SHORTEST_CHASED and value != REDACTED:
         # Log lines hold it escaped.
         hidden.update((value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]))
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif type(value) is int and abs(value) >= _SMALLEST_CHASED:
+        hidden.add(str(abs(value)))
+    elif isinstance(value, list):
+        for item in value:
             _collect(item, hidden)
+    elif isinstance(value, dict):
+        # A name that is not a plain word, such as an address, is data too.
+        _collect([*value.values(), *(name for name in value if not name.isidentifier())], hidden)
 
 
-def chase(value: Value, hidden: Iterable[str]) -> Value:
+def chase(value: Value, hidden: Set[str]) -> Value:
     """Hide copies of redacted text that stand under other names, as in a log line."""
-    if isinstance(value, str):
-        for text in sorted(hidden, key=len, reverse=True):
-            value = value.replace(text, REDACTED)
+    if not hidden:
         return value
+    longest_first = sorted(hidden, key=len, reverse=True)
+    lengths = set(map(len, longest_first))
+
+    def hide(text: str) -> str:
+        suspects = longest_first
+        if len(hidden) > 4 * len(text) * len(lengths):
+            # With thousands of redacted rows, trying each one on each would stall the tail.
+            parts = {text[at : at + n] for n in lengths for at in range(len(text) - n + 1)}
+            suspects = sorted(parts & hidden, key=len, reverse=True)
+        for suspect in suspects:
+            text = text.replace(suspect, REDACTED)
+        return text
+
+    return _rewritten(value, hide)
+
+
+def _rewritten(value: Value, hide: Callable[[str], str]) -> Value:
+    if isinstance(value, str):
+        return hide(value)
     if isinstance(value, list):
-        return [chase(item, hidden) for item in value]
+        return [_rewritten(item, hide) for item in value]
     if isinstance(value, Mapping):
-        return {name: chase(item, hidden) for name, item in value.items()}
+        return {
+            name if name.isidentifier() else hide(name): _rewritten(item, hide)
+            for name, item in value.items()
+        }
     return value

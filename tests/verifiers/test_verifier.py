@@ -287,6 +287,38 @@ def test_redacted_values_are_judged_but_never_stored():
     assert not any(text in stored for text in ("card h", "stored name", "987654"))
 
 
+@pytest.mark.parametrize(
+    ("redact", "order", "secret"),
+    [
+        ("order.card", {"card": 4111111111111111, "note": "4111111111111111"}, "41111111"),
+        ("order.email", {"email": "a@b.example", "by": {"a@b.example": 1}}, "a@b"),
+        ("order.by", {"by": {"a@b.example": 1}, "note": "to a@b.example"}, "a@b"),
+        ("order.at", {"at": "a private remark, too long to be quoted in full"}, "private"),
+    ],
+)
+def test_a_redacted_value_is_hidden_as_a_number_a_name_or_in_an_error(redact, order, secret):
+    contract = claiming(f"{EXISTS}, landed: order.at", extra=f"redact: [{redact}]")
+    assert secret not in encode(verify_one(contract, drivers={"db": store(order)})).decode()
+
+
+def test_every_row_of_a_long_answer_is_redacted():
+    legs = [{"payer": f"{n}@b.example", "note": f"for {n}@b.example"} for n in range(2000)]
+    contract = claiming("expect: size(legs) > 0", observe=[LEGS], extra="redact: [legs.payer]")
+    (seen,) = verify_one(contract, drivers={"ch": store(legs)}).observations
+    assert seen.value == [{"payer": "[redacted]", "note": "for [redacted]"}] * 2000
+
+
+def test_one_entry_of_each_can_be_redacted():
+    contract = claiming(
+        "expect: size(files) == 1",
+        observe=["files: {from: s3, each: event.files, key: item}"],
+        extra="redact: [files.0]",
+    )
+    run = verify_one(contract, {"files": ["private"]}, {"s3": store({})})
+    assert run.outcome == "pass"
+    assert b"private" not in encode(run)
+
+
 def test_object_content_is_stored_as_an_excerpt():
     contract = claiming(
         "expect: file.content.endsWith('z')",

@@ -42,7 +42,11 @@ _decode = json.JSONDecoder(object_hook=_extended, parse_int=_integer).decode
 
 
 def _parse(line: bytes) -> Document:
-    document = _decode(line.removeprefix(codecs.BOM_UTF8).decode())
+    text = line.removeprefix(codecs.BOM_UTF8).decode()
+    if "\\ud" in text or "\\uD" in text:
+        # Half an emoji is not text that can be judged or stored.
+        text = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace").decode()
+    document = _decode(text)
     if type(document) is not dict:
         raise ValueError("not a JSON object")
     return document

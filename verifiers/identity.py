@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from verifiers.results import Mode
 from verifiers.times import format_time, parse_time
@@ -31,9 +32,11 @@ def identity_text(value: Value) -> str:
     return as_text(value)
 
 
-def _digest(parts: Iterable[str]) -> str:
-    encoded = (part.encode() for part in parts)
-    return hashlib.sha256(b"".join(b"%d:%b" % (len(e), e) for e in encoded)).hexdigest()[:32]
+def _framed(parts: Iterable[str]) -> bytes:
+    return b"".join([b"%d:%b" % (len(part), part) for part in map(str.encode, parts)])
+
+
+_framed_scope = lru_cache(maxsize=16)(_framed)
 
 
 @dataclass(frozen=True)
@@ -49,4 +52,4 @@ class RunScope:
     def trace_id(self, key: str, *parts: str) -> str:
         """`parts` are an event's `identity`. A driven run has none: its input is the key."""
         scope = (self.environment, self.sut, self.scenario, self.mode, self.sweep_id)
-        return _digest((*scope, key, *parts))
+        return hashlib.sha256(_framed_scope(scope) + _framed((key, *parts))).hexdigest()[:32]

@@ -1,7 +1,7 @@
 """One look: makes each lookup once, for all the events that need it, in dependency order."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -59,19 +59,19 @@ class Look:
         await self.done(observer.needs)
         gate, began = self._gates[observer.lookup.component], self._clock()
         asking: list[tuple[Subject, _Plan]] = []
-        queries: list[Query] = []
         for subject in subjects:
             plan = _plan(observer, subject, began) if gate else _skipped(observer, began)
             if isinstance(plan, Observation):
                 subject.saw[observer.name] = _aged(observer, subject, plan)
             else:
                 asking.append((subject, plan))
-                queries += [query for _, query in plan if query]
+        queries = [query for _, plan in asking for _, query in plan if query]
         answers = iter(await gate.ask(observer, queries) if gate and queries else ())
+        observed = _of_each if observer.each else _of_one
         for subject, plan in asking:
-            found = [next(answers) if query else _absent(observer) for _, query in plan]
-            observation = _observation(observer, plan, found, began)
-            subject.saw[observer.name] = _aged(observer, subject, observation)
+            subject.saw[observer.name] = _aged(
+                observer, subject, observed(observer, plan, answers, began)
+            )
 
 
 # One entry, or one per item of `each`. Without a query, the answer is "absent".
@@ -150,17 +150,25 @@ def _query(observer: Observer, values: Mapping[str, Value], time_ns: int) -> Que
     return None if absent else Query(tuple(args), time_ns)
 
 
-def _observation(observer: Observer, plan: _Plan, found: list[Answer], at: float) -> Observation:
+def _of_one(observer: Observer, plan: _Plan, answers: Iterator[Answer], at: float) -> Observation:
+    lookup, query = observer.lookup, plan[0][1]
+    if query is None:
+        return Observation(observer.name, lookup.component, at, _absent(observer))
+    answer, sent = next(answers), dict(zip(lookup.labels, query.args, strict=True))
+    if isinstance(answer, ComponentError):
+        return _unanswered(observer, answer, sent, at)
+    return Observation(observer.name, lookup.component, at, answer, sent)
+
+
+def _of_each(observer: Observer, plan: _Plan, answers: Iterator[Answer], at: float) -> Observation:
     labels = observer.lookup.labels
-    asked = [query and dict(zip(labels, query.args, strict=True)) for _, query in plan]
-    sent = asked if observer.each else asked[0]
+    found = [next(answers) if query else _absent(observer) for _, query in plan]
+    sent = [query and dict(zip(labels, query.args, strict=True)) for _, query in plan]
     for answer in found:
         if isinstance(answer, ComponentError):
             return _unanswered(observer, answer, sent, at)
-    if observer.each:
-        value = [{"item": item, "found": x} for (item, _), x in zip(plan, found, strict=True)]
-        return Observation(observer.name, observer.lookup.component, at, value, sent)
-    return Observation(observer.name, observer.lookup.component, at, found[0], sent)
+    value = [{"item": item, "found": x} for (item, _), x in zip(plan, found, strict=True)]
+    return Observation(observer.name, observer.lookup.component, at, value, sent)
 
 
 def _unanswered(observer: Observer, error: ComponentError, query: Value, at: float) -> Observation:

@@ -33,11 +33,11 @@ class Recorder:
         kept = _Kept(self, event, watches)
         claims: list[ClaimResult] = []
         gaps: list[Gap] = []
-        for watch in watches:
+        for watch, (saw, unless_saw) in zip(watches, kept.indexes, strict=True):
             assert watch.outcome is not None and watch.judgement is not None
             reason = watch.judgement.reason
             if watch.falsified:
-                gaps.append(self._gap(trace_id, event, watch, kept))
+                gaps.append(self._gap(trace_id, event, watch, kept, saw))
                 reason = f"expected {gaps[-1].expected}; observed {gaps[-1].observed}"
             elif watch.excused and watch.claim.unless:
                 reason = f"excused: {watch.claim.unless.source}"
@@ -54,8 +54,8 @@ class Recorder:
                     watch.late,
                     watch.landed_after,
                     watch.judgement.score,
-                    kept.indexes(watch.saw, watch.claim.needs),
-                    kept.indexes(watch.unless_saw, watch.claim.unless_needs),
+                    saw,
+                    unless_saw,
                 )
             )
         outcome = composite([claim.outcome for claim in claims if not claim.shadow])
@@ -89,11 +89,13 @@ class Recorder:
             extra=event.extra,
         )
 
-    def _gap(self, trace_id: str, event: Event, watch: Watch, kept: "_Kept") -> Gap:
+    def _gap(
+        self, trace_id: str, event: Event, watch: Watch, kept: "_Kept", indexes: Sequence[int]
+    ) -> Gap:
         claim, judgement, saw = watch.claim, watch.judgement, watch.saw or {}
         assert judgement is not None and judgement.clause is not None
         values = event.variables() | {name: saw[name].value for name in claim.needs}
-        stored = [kept.observations[index] for index in kept.indexes(saw, claim.needs)]
+        stored = [kept.observations[index] for index in indexes]
         shown = values | {"event": kept.event, "meta": kept.meta}
         shown |= {seen.name: seen.value for seen in stored}
         observed = describe(judgement.clause, values, shown)
@@ -147,29 +149,31 @@ class _Kept:
         self.observations: list[Observation] = []
         self._index: dict[int, int] = {}
         self._hidden: set[str] = set()
-        for watch in watches:
-            self._add(watch.saw, watch.claim.needs)
-            self._add(watch.unless_saw, watch.claim.unless_needs)
+        # For each watch: where the observations of its claim, and those of its `unless`, are kept.
+        self.indexes = [
+            (
+                self._add(watch.saw, watch.claim.needs) if watch.saw else (),
+                self._add(watch.unless_saw, watch.claim.unless_needs) if watch.unless_saw else (),
+            )
+            for watch in watches
+        ]
         observers = recorder.contract.observers
         if recorder.redaction:
             self._redact(recorder.redaction, observers)
         for index, seen in enumerate(self.observations):
             self.observations[index] = _storable(observers[seen.name], seen)
 
-    def indexes(
-        self, saw: Mapping[str, Observation] | None, names: Iterable[str]
-    ) -> tuple[int, ...]:
-        return tuple([self._index[id(saw[name])] for name in names]) if saw else ()
-
     def text(self, text: str) -> str:
         return str(chase(text, self._hidden)) if self._hidden else text
 
-    def _add(self, saw: Mapping[str, Observation] | None, names: Iterable[str]) -> None:
-        for name in names if saw else ():
-            assert saw is not None
-            if id(saw[name]) not in self._index:
-                self._index[id(saw[name])] = len(self.observations)
+    def _add(self, saw: Mapping[str, Observation], names: Iterable[str]) -> tuple[int, ...]:
+        indexes = []
+        for name in names:
+            index = self._index.setdefault(id(saw[name]), len(self.observations))
+            if index == len(self.observations):
                 self.observations.append(saw[name])
+            indexes.append(index)
+        return tuple(indexes)
 
     def _redact(self, redaction: Redaction, observers: Mapping[str, Observer]) -> None:
         hidden = self._hidden

@@ -86,6 +86,9 @@ class Watch:
         """
         self.looks += 1
         final = excuse or judgement
+        if excuse is None and judgement.says is Says.TRUE:  # nearly every look
+            self.first_unavailable = None
+            return self._held(judgement, began, now)
         if final.says is Says.UNAVAILABLE:
             assert outage is not None
             return self._hold(final, now, outage)

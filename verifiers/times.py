@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -78,11 +79,15 @@ def to_datetime(ns: int) -> datetime:
 def format_time(ns: int) -> str:
     """RFC 3339 in UTC, with as many decimals as it needs."""
     seconds, nanos = divmod(ns, NS)
-    whole = (EPOCH + timedelta(seconds=seconds)).isoformat()[:-6]
     if not nanos:
-        return f"{whole}Z"
-    digits = f"{nanos:09d}".removesuffix("000").removesuffix("000")
-    return f"{whole}.{digits}Z"
+        return f"{_format_second(seconds)}Z"
+    digits = str(NS + nanos)[1:].removesuffix("000").removesuffix("000")
+    return f"{_format_second(seconds)}.{digits}Z"
+
+
+@lru_cache(maxsize=4096)
+def _format_second(seconds: int) -> str:
+    return (EPOCH + timedelta(seconds=seconds)).isoformat()[:-6]
 
 
 def parse_time(value: object, zone: tzinfo = UTC) -> int:
@@ -105,10 +110,15 @@ def parse_time(value: object, zone: tzinfo = UTC) -> int:
 
 def _from_iso(found: re.Match[str], zone: tzinfo) -> int:
     whole, fraction, offset = found.groups("")
+    return _parse_second(whole, offset, zone) + int(fraction[:9].ljust(9, "0"))
+
+
+@lru_cache(maxsize=4096)
+def _parse_second(whole: str, offset: str, zone: tzinfo) -> int:
     if len(whole) == 10:
         whole += "T00:00"
     moment = datetime.fromisoformat(whole + ("Z" if offset in ("z", "UTC") else offset))
-    return datetime_ns(moment, zone) + int(fraction[:9].ljust(9, "0"))
+    return datetime_ns(moment, zone)
 
 
 def _from_epoch(number: int | Decimal) -> int:

@@ -32,7 +32,9 @@ class TooDeepError(ValueError):
 def timestamp(ns: int) -> Timestamp:
     """Clamped to the years 1 to 9999, which is all that CEL holds."""
     seconds, nanos = divmod(ns, NS)
-    return Timestamp(seconds=min(max(seconds, _SECONDS_MIN), _SECONDS_MAX), nanos=nanos)
+    if not _SECONDS_MIN <= seconds <= _SECONDS_MAX:
+        seconds = _SECONDS_MIN if seconds < 0 else _SECONDS_MAX
+    return Timestamp(seconds=seconds, nanos=nanos)
 
 
 def normalise(value: object, other: Callable[[object], object] = str, _depth: int = 0) -> Value:

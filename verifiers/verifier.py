@@ -106,7 +106,8 @@ class Verifier:
             case.cancel()
 
     def _enqueue(self, case: Case, now: float) -> None:
-        due = max(now, min([w.due for w in case.watches if w.outcome is None], default=now))
+        dues = [watch.due for watch in case.watches if watch.outcome is None]
+        due = max(now, min(dues)) if dues else now
         if not self._queue or due < self._queue[0][0] or len(self._queue) % WAVE_SIZE == 0:
             self._wake.set()
         heapq.heappush(self._queue, (due, next(self._order), case))
@@ -160,7 +161,7 @@ class Verifier:
         for case in cases:
             if case.on_done is None:
                 continue
-            if any(watch.outcome is None for watch in case.watches):
+            if None in [watch.outcome for watch in case.watches]:
                 self._enqueue(case, now)
             else:
                 run = self._recorder.run(case.trace_id, case.event, case.watches, case.began, now)

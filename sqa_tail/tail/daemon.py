@@ -13,6 +13,7 @@ from sqa_tail import wiring
 from sqa_tail.metrics.recording import Metrics
 from sqa_tail.sampling import Sampler
 from sqa_tail.settings import Settings
+from sqa_tail.tail.collecting import collecting_rarely
 from sqa_tail.tail.endpoints import Health, serving
 from sqa_tail.tail.pipeline import Pipeline
 from sqa_tail.tail.remembering import Remembering
@@ -47,6 +48,7 @@ class Tail:
         """Raises SourceError, ConfigError, or ComponentError if the result store refuses us."""
         settings, metrics = self._settings, self.metrics
         async with AsyncExitStack() as stack:
+            stack.enter_context(collecting_rarely())
             self._serve(stack)
             traces = stack.enter_context(exporting(settings.scope()))
             store = await stack.enter_async_context(wiring.open_store(settings))

@@ -84,7 +84,8 @@ def _whole_second(second: int) -> str:
 
 def time_text(ns: int) -> str:
     """For a DateTime64 column in UTC. Servers disagree on what a bare number means there."""
-    return f"{_whole_second(ns // NS)}.{ns % NS:09d}"
+    seconds, nanos = divmod(ns, NS)
+    return f"{_whole_second(seconds)}.{str(NS + nanos)[1:]}"
 
 
 def clock_text(seconds: float) -> str:

@@ -1,0 +1,20 @@
+"""Sets the garbage collector for a process that keeps many short-lived objects in hand."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Pending events make no cycles, yet searching them every 700 objects takes a fifth of the CPU.
+_NEW_OBJECTS = 50_000
+
+
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    before = gc.get_threshold()
+    gc.freeze()  # modules and the contract live as long as the tail does
+    gc.set_threshold(_NEW_OBJECTS, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+        gc.unfreeze()

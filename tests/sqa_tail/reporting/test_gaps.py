@@ -4,7 +4,6 @@ import os
 import pty
 import shlex
 import subprocess
-import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from sweep.gaps import listing
 from sweep.lists import parse_list
 from tests.sqa_tail.kit import PROGRAM, short_snappy, sqa_tail
 from tests.sqa_tail.reporting.shop import HOSTILE, run
-from verifiers.times import NS, parse_time
+from verifiers.times import parse_time
 from verifiers.yamlfile import ConfigError
 
 
@@ -56,10 +55,11 @@ def test_a_fault_planted_for_one_cdn_on_one_revision_is_named_first(shop, clickh
 
 
 def test_the_onset_is_the_first_failure_of_the_rise(shop):
-    shop.store(run(f"o-{n}", 60 * n + 1, C1="pass" if n > 30 else "fail") for n in range(200))
-    began = parse_time(shop.attribution()["onset"]["time"]) / NS
-    assert began == pytest.approx(time.time() - 1801, abs=55)
-    assert shop.attribution("--since", "20m")["onset"] is None
+    runs = [run(f"o-{n}", 600 * n + 1, C1="pass" if n > 30 else "fail") for n in range(100)]
+    shop.store(runs)
+    began = parse_time(shop.attribution()["onset"]["time"])
+    assert began == runs[30].time_ns
+    assert shop.attribution("--since", "4h")["onset"] is None
 
 
 def test_one_busy_key_blames_nothing(shop):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from verifiers.bugs import our_bug
 from verifiers.components.base import (
     ComponentError,
     IncompleteError,
@@ -108,6 +109,8 @@ def _plan(observer: Observer, subject: Subject, at: float) -> _Plan | Observatio
         ]
     except ComponentError as error:
         return _unanswered(observer, error, None, at)
+    except Exception as error:
+        return _unanswered(observer, WrongQuestionError(our_bug(error)), None, at)
 
 
 def _items(items: Value | Missing | Broken) -> list[Value]:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from verifiers.bugs import our_bug
 from verifiers.contract.model import Contract, Observer
 from verifiers.events import Event
 from verifiers.expressions.describe import describe
-from verifiers.outcomes import composite
+from verifiers.outcomes import Outcome, composite
 from verifiers.redaction import REDACTED, Redaction, chase
 from verifiers.results import ClaimResult, Evidence, Gap, Observation, Result, Run
 from verifiers.schedule import Watch
@@ -28,6 +29,31 @@ class Recorder:
         self._dimensions = {path: path.split(".") for path in spec.dimensions}
 
     def run(
+        self, trace_id: str, event: Event, watches: Sequence[Watch], began: float, now: float
+    ) -> Run:
+        try:
+            return self._run(trace_id, event, watches, began, now)
+        except Exception as error:
+            # Nothing that was seen is kept, since redacting it may be what failed.
+            reason = our_bug(error)
+        claims = tuple(
+            ClaimResult(w.claim.id, Outcome.ERROR, now, w.looks, reason, shadow=w.claim.shadow)
+            for w in watches
+        )
+        scenario = self.contract.scenario
+        return Run(
+            trace_id=trace_id,
+            key=event.key,
+            time_ns=int(event.identity[0]),
+            outcome=Outcome.ERROR,
+            verdict=f"error: {reason}",
+            verified_at=now,
+            tree=Result(scenario, Outcome.ERROR, "", "", "composite", began, now, claims=claims),
+            position=event.position,
+            extra=event.extra,
+        )
+
+    def _run(
         self, trace_id: str, event: Event, watches: Sequence[Watch], began: float, now: float
     ) -> Run:
         kept = _Kept(self, event, watches)

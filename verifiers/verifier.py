@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from verifiers.bugs import our_bug
 from verifiers.components.gate import Gate
 from verifiers.contract.model import Claim, Contract
 from verifiers.events import Event
@@ -85,7 +86,10 @@ class Verifier:
         now, variables = self._clock(), event.variables()
         case = Case(trace_id, event, variables, [], now, on_done)
         for claim in self.contract.claims:
-            applicable = applies(claim, variables)
+            try:
+                applicable = applies(claim, variables)
+            except Exception as error:
+                applicable = Judgement(Says.ERROR, our_bug(error))
             if applicable is not False:
                 watch = Watch(claim, event.time_ns / NS)
                 case.watches.append(watch)
@@ -175,7 +179,10 @@ class Verifier:
         last_looks: list[tuple[_Due, Judgement]] = []
         for entry in due:
             case, watch, subject = entry
-            judgement = judge(claim, case.variables, subject.saw)
+            try:
+                judgement = judge(claim, case.variables, subject.saw)
+            except Exception as error:
+                judgement = Judgement(Says.ERROR, our_bug(error))
             if judgement.says is Says.FALSE and watch.confirms(began):
                 last_looks.append((entry, judgement))
             else:
@@ -202,7 +209,10 @@ class Verifier:
         for_unless: Subject | None = None,
     ) -> None:
         case, watch, subject = entry
-        excused = excuse(watch.claim, case.variables, for_unless.saw) if for_unless else None
+        try:
+            excused = excuse(watch.claim, case.variables, for_unless.saw) if for_unless else None
+        except Exception as error:
+            excused = Judgement(Says.ERROR, our_bug(error))
         outage = None
         if gate := self._gates.get((excused or judgement).component):
             outage = Outage(gate.down_since, gate.settings.outage_grace)

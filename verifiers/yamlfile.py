@@ -123,7 +123,11 @@ class Document:
                 continue
             if kind == "too_short" and error["input"]:
                 continue  # short only because its items were refused
-            if kind == "extra_forbidden":
+            if kind == "extra_forbidden" and error["input"] is None and _is_a_rest(location[-1]):
+                # It may be the rest of a password, so it is not named.
+                message = "between { and }, a value that holds a comma needs quotes"
+                location = location[:-1]
+            elif kind == "extra_forbidden":
                 message = "unknown key" + suggest(str(location[-1]), _keys(model, location[:-1]))
             elif kind == "missing":
                 message = "this key is required"
@@ -132,6 +136,10 @@ class Document:
             else:
                 message = _WRONG_SHAPE.get(kind) or error["msg"].removeprefix("Value error, ")
             yield str(self.error((*at, *(part for part in location if part != "[key]")), message))
+
+
+def _is_a_rest(key: str | int) -> bool:
+    return not str(key).replace("-", "_").isidentifier()
 
 
 def _keys(model: type[BaseModel], location: Location) -> list[str]:

@@ -64,6 +64,12 @@ def test_results_share_the_embedded_directory_that_is_already_in_use(write, tmp_
         ("  mongodb:\n", "  mongo:\n", "sqa.yaml:6", "did you mean `mongodb`?"),
         ("  mongodb:\n", "  orders:\n    kind: mongodb\n", "shop.yaml:5", "not under `components`"),
         ("    url: mongodb:", "    kind: http\n    url: http:", "shop.yaml:5", "of kind http"),
+        (
+            "sample: {rate: 1%}",
+            "results: {url: http://me:pa,w0rd@db}",
+            "sqa.yaml:4",
+            "needs quotes",
+        ),
         ("    url:", "    uri:", "sqa.yaml:7", "did you mean `url`?"),
         ("sample: {rate: 1%}", "http: {listen: 9464}", "sqa.yaml:4", "host:port"),
     ],

@@ -107,3 +107,12 @@ def test_an_entry_of_each_is_not_mistaken_for_what_was_found():
     each = GOOD.replace("fields: [amount]", "each: event.legs")
     with pytest.raises(ConfigError, match=r"shop.yaml:18: .*write \.found\.amount"):
         load(each.replace("order != null", "legs.all(leg, leg.amount > 0)"))
+
+
+def test_a_redacted_path_that_would_hide_nothing_is_refused():
+    logs = (
+        "redact: [log.card]\nobserve:\n  log: {from: l, selector: '{a=\"b\"}', contains: event.id}"
+    )
+    with pytest.raises(ConfigError, match=r"shop.yaml:7: .*no field `card`; known here: json"):
+        load(GOOD.replace("observe:", logs))
+    assert load(GOOD.replace("observe:", logs.replace("log.card", "log.json.card"))).spec.redact

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.verifiers.kit import T0, Scripted, contract_of, elapsed, verify, verify_one
@@ -317,6 +319,27 @@ def test_one_entry_of_each_can_be_redacted():
     run = verify_one(contract, {"files": ["private"]}, {"s3": store({})})
     assert run.outcome == "pass"
     assert b"private" not in encode(run)
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["verifier.applies", "verifier.judge", "verifier.excuse", "look._query", "record._Kept"],
+)
+def test_a_bug_that_one_event_trips_is_its_error_and_stops_no_other(monkeypatch, place):
+    module, name = f"verifiers.{place}".rsplit(".", 1)
+    real = getattr(sys.modules[module], name)
+
+    def trips(*args):
+        if "poison" in repr(args):
+            raise TypeError("a private value")
+        return real(*args)
+
+    monkeypatch.setattr(sys.modules[module], name, trips)
+    contract = claiming(f"{EXISTS}, when: 'true', unless: 'false'")
+    runs = verify(contract, [{"id": "poison"}, {"id": "k2"}], {"db": store(None)})
+    assert [run.outcome for run in runs] == ["error", "fail"]
+    assert "a bug in sqa-tail: TypeError at test_verifier.py" in runs[0].verdict
+    assert b"private" not in encode(runs[0])
 
 
 def test_object_content_is_stored_as_an_excerpt():

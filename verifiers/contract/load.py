@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from verifiers.components.registry import installed_lookups
 from verifiers.contract.graded import JudgeSpec, RubricLookup
-from verifiers.contract.lookups import BUILT_IN, Lookup
+from verifiers.contract.lookups import BUILT_IN, Lookup, MatchLookup
 from verifiers.contract.model import Claim, Contract, Observer, Rate
 from verifiers.contract.spec import ClaimSpec, ContractSpec, Method, Status
 from verifiers.expressions.absence import EVENT_VARIABLES
@@ -250,10 +250,22 @@ class _Compiler:
             if root not in roots:
                 message = f"must start with `event` or an observation{suggest(root, roots)}"
                 raise self.document.error(("redact", index), message)
+            if root in self.observers:
+                self._check_redacted_field(self.observers[root], rest, ("redact", index))
             for field in stored if root == "event" else ():
                 if not rest or f"{field}.".startswith(f"{rest}.") or rest.startswith(f"{field}."):
                     message = f"`{field}` identifies or labels runs, so it is always stored"
                     raise self.document.error(("redact", index), message)
+
+    def _check_redacted_field(self, observer: Observer, path: str, at: Location) -> None:
+        """A path that leads nowhere would hide nothing, and nobody would notice."""
+        known = observer.lookup.answer_fields
+        if not known or isinstance(observer.lookup, MatchLookup):
+            return
+        names = (part for part in path.split(".") if not part.isdecimal() and part != "found")
+        if (name := next(names, "")) and name not in (*known, "item"):
+            message = f"the lookup `{observer.name}` gives no field `{name}`"
+            raise self.document.error(at, message + suggest(name, known))
 
 
 def _fingerprint(lookup: Lookup) -> str:

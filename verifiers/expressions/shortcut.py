@@ -1,7 +1,7 @@
 """Sees that a plain comparison is true, for a tenth of what CEL would charge.
 
 Most clauses compare two fields, and most of them hold. Whatever is not plainly true is left to CEL,
-so a shortcut never gives a verdict that CEL would not.
+so only CEL ever makes a clause false.
 """
 
 import operator
@@ -15,6 +15,10 @@ Shortcut = Callable[[Mapping[str, Value]], bool]  # False means "ask CEL"
 _Operand = Callable[[Mapping[str, Value]], Value]
 
 _UNREAD = object()
+_HAS = 3  # the field that marks a selection as has()
+# Short lists and no nesting keep a shortcut far from CEL's limit on iterations.
+_LONGEST_LIST = 100
+_IN_A_LOOP = "@loop"
 _EXACT = 2**53  # up to here, an int and a float compare alike in Python and in CEL
 _COMPARISONS = {
     "_==_": operator.eq,
@@ -31,6 +35,10 @@ def shortcut(serialized: bytes, variables: frozenset[str]) -> Shortcut | None:
 
 
 def _test(node: bytes, variables: frozenset[str]) -> Shortcut | None:
+    if loop := tree.part(node, tree.LOOP):
+        return _loop(loop, variables)
+    if select := tree.part(node, tree.SELECT):
+        return _field(node, select, variables)
     call = tree.part(node, tree.CALL)
     if len(args := call.get(3, [])) != 2:
         return None
@@ -46,6 +54,37 @@ def _test(node: bytes, variables: frozenset[str]) -> Shortcut | None:
     if name not in _COMPARISONS or left is None or right is None:
         return None
     return _comparison(_COMPARISONS[name], left, right)
+
+
+def _field(node: bytes, select: tree.Message, variables: frozenset[str]) -> Shortcut | None:
+    """`a.b` as a condition, or `has(a.b)`."""
+    if _HAS not in select:
+        read = _operand(node, variables)
+        return read and (lambda values: read(values) is True)
+    holder, name = _operand(select[1][0], variables), select[2][0].decode()
+    return holder and (lambda values: type(found := holder(values)) is dict and name in found)
+
+
+def _loop(loop: tree.Message, variables: frozenset[str]) -> Shortcut | None:
+    """`exists` and `all`, whose steps are `result || condition` and `result && condition`."""
+    name, step = loop[1][0].decode(), tree.part(loop[6][0], tree.CALL)
+    combine = {b"_||_": any, b"_&&_": all}.get(step[2][0]) if step else None
+    if combine is None or _IN_A_LOOP in variables:
+        return None
+    over, condition = (
+        _operand(loop[2][0], variables),
+        _test(step[3][1], variables | {name, _IN_A_LOOP}),
+    )
+    if over is None or condition is None:
+        return None
+
+    def test(values: Mapping[str, Value]) -> bool:
+        items = over(values)
+        if type(items) is not list or len(items) > _LONGEST_LIST:
+            return False
+        return combine(condition({**values, name: item}) for item in items)
+
+    return test
 
 
 def _comparison(
@@ -69,7 +108,7 @@ def _operand(node: bytes, variables: frozenset[str]) -> _Operand | None:
         value = _constant(*next(iter(constant.items())))
         return lambda _: value
     path: list[str] = []
-    while (select := tree.part(node, tree.SELECT)) and 3 not in select:  # 3 marks has()
+    while (select := tree.part(node, tree.SELECT)) and _HAS not in select:
         path.insert(0, select[2][0].decode())
         node = select[1][0]
     ident = tree.part(node, tree.IDENT)

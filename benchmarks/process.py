@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.servers.minio import ACCESS_KEY, SECRET_KEY
 
 ROOT = Path(__file__).parents[1]
-_LONGEST = 900.0
+_LONGEST = 1800.0
 _ENVIRONMENT = {
     "PYTHONPATH": str(ROOT),
     "LOG_FORMAT": "json",

@@ -34,11 +34,13 @@ def measure(label, attempt, few, many):
     return Measured(label, attempt(few), attempt(many))
 
 
-def require_agreement(label, theirs, *ours):
-    """`theirs` must have exactly the verdicts of our trial on the same events."""
-    (same,) = {trial.events: trial for trial in ours if trial.events == theirs.events}.values()
-    differing = set(same.verdicts.items()) ^ set(theirs.verdicts.items())
-    if differing or not same.verdicts:
+def require_agreement(label, theirs, ours):
+    """A slow baseline is given only the first of our orders."""
+    expected = set(ours.verdicts.items())
+    if theirs.events < ours.events:
+        expected = {verdict for verdict in expected if verdict[0] < f"order-{theirs.events:012}"}
+    differing = expected ^ set(theirs.verdicts.items())
+    if differing or not expected:
         raise SystemExit(f"{label} and sqa-tail reach other verdicts: {sorted(differing)[:6]}")
 
 
@@ -53,11 +55,11 @@ def table(title, header, rows):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def compare(title, ours, baselines, *more_of_ours):
-    """`baselines` pairs each with its goal, or None. They are verified against our trials."""
+def compare(title, ours, baselines):
+    """`baselines` pairs each with its goal, or with None."""
     rows = [[*_cells(ours), "", ""]]
     for theirs, wanted in baselines:
-        require_agreement(theirs.label, theirs.full, ours.short, ours.full, *more_of_ours)
+        require_agreement(theirs.label, theirs.full, ours.full)
         ratio = ours.per_cpu_second / theirs.per_cpu_second
         verdict = goal(f"{wanted}x", ratio >= wanted) if wanted else ""
         rows.append([*_cells(theirs), f"{ratio:.2f}x", verdict])

@@ -25,17 +25,17 @@ def lookups(world):
         job = {"topic": world.orders.topic(count), "mongodb": f"{world.mongodb.url}/shop"}
         return clients.script(world, count, "orders_script", job)
 
-    some = FEW + world.scaled(4000)
+    some = FEW + world.scaled(3000)
     ours = measure("sqa-tail", partial(lookups_tail, world), FEW, world.scaled(MANY))
     theirs = measure("Async script", script, FEW, some)
-    compare("Two lookups, 100% sampled", ours, [(theirs, 10)], lookups_tail(world, some))
+    compare("Two lookups, 100% sampled", ours, [(theirs, 10)])
     print(f"{clients.bytes_per_run(world, ours.full)} bytes stored per run.")
 
 
 def failing(world):
     """The same stores, judged by a contract whose claims every event falsifies."""
     contrary = world.directory / "contrary.yaml"
-    contrary.write_text(CONTRACT.read_text().replace("== event.total", "== event.total + 0.5"))
+    contrary.write_text(CONTRACT.read_text().replace("== event.total", "< event.total"))
     many, rows = world.scaled(MANY) // 2, []
     world.orders.store(many)
     world.orders.topic(many)

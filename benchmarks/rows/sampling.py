@@ -7,7 +7,7 @@ from benchmarks import clients
 from benchmarks.report import compare, measure
 
 CONTRACT = clients.CONTRACTS / "event.yaml"
-BACKLOG = 3_000_000
+BACKLOG = 2_000_000
 
 
 def kafka_tail(world, count):
@@ -30,9 +30,9 @@ def kafka(world):
         (baseline("Bare aiokafka loop", "aiokafka_loop", many), 0.7),
         (baseline("Bare librdkafka loop", "librdkafka_loop", many, world.peers_python), None),
         (baseline("Quix Streams", "quix_app", some, world.peers_python), 3),
-        (baseline("Stock Faust", "faust_app", some), 20),
+        (baseline("Stock Faust", "faust_app", few + some // 4), 20),
     ]
-    compare("Kafka, 1% sampled", ours, baselines, kafka_tail(world, some))
+    compare("Kafka, 1% sampled", ours, baselines)
 
 
 def clickhouse_tail(world, count, start="earliest"):

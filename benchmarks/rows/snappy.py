@@ -9,7 +9,7 @@ from benchmarks.report import compare, measure
 from sqa_tail import simulator as sim
 from tests.servers.base import unique_name
 
-FEW, MANY = 100, 5000
+FEW, MANY = 100, 4000
 
 
 def snappy(world):

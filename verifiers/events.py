@@ -26,6 +26,7 @@ EARLIEST_NS = 946_684_800 * NS  # 2000-01-01
 FUTURE_LIMIT = 600.0  # an event waits for its own time, and holds the checkpoint meanwhile
 MAX_KEY_LENGTH = 2048
 KEPT_BYTES = 4096
+_NOT_A_TIME = "not an ISO 8601 time or an epoch number"
 
 
 class Event(Struct, frozen=True, gc=False):
@@ -100,9 +101,9 @@ class EventReader:
             return self.reject(Reason.NOT_AN_OBJECT, "an event is an object", position, data)
         try:
             time_ns, no_time = parse_time(dig(data, self.time_path), self.zone), ""
-        except (ValueError, OverflowError) as error:
+        except (ValueError, OverflowError):
             present = dig(data, self.time_path) is not None
-            time_ns, no_time = 0, str(error) if present else "missing"
+            time_ns, no_time = 0, _NOT_A_TIME if present else "missing"
         # Before the key and time are required: other kinds of event need not have them.
         if self._where is not None:
             ours = self._where.holds(

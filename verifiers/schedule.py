@@ -131,7 +131,8 @@ class Watch:
         if self.claim.needs and now < self.deadline:
             # Tripling the event's age costs a broken system about five looks an event.
             soonest = min(1.0, self.claim.deadline / 4)
-            early = now + max(soonest, 2 * (now - self.event_time))
+            age = now - self.event_time  # negative if the SUT's clock is ahead
+            early = now + max(soonest, 2 * age, -age / 2)
             if early + soonest < self.due:
                 self.due = early
 

@@ -57,6 +57,7 @@ def test_what_an_observation_lacks_makes_it_false_and_is_named(source, found, na
         ("order.a == event.l.filter(n, n > 1)[0]", {"order": {"a": 1}, "l": [1]}, "no item [0]"),
         ("order.a > 1", {"order": {"a": "x"}}, "type error"),
         ("order.a", {"order": {"a": "yes"}}, "type error"),
+        ("event_time + duration('1d') > event_time", {}, "no unit for days"),
         ("order.a / 0 == 1", {"order": {"a": 1}}, "divide by zero"),
         ("order.a.b == 1", {"order": {"a": []}}, "is a list"),
         ("order.a == event.a", {"order": {"a": 19.99}, "a": "B88="}, "is text but order.a is a"),

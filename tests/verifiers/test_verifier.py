@@ -4,6 +4,7 @@ import pytest
 
 from tests.verifiers.kit import T0, Scripted, contract_of, elapsed, verify, verify_one
 from verifiers.components.base import IncompleteError, UnavailableError, WrongQuestionError
+from verifiers.events import EventReader
 from verifiers.values import encode, timestamp
 
 ORDER = "order: {from: db, collection: orders, match: {_id: event.id}, one: true}"
@@ -86,6 +87,18 @@ def test_a_backlog_needs_two_false_looks_five_seconds_apart():
     db = store(None)
     assert verify_one(claiming(EXISTS), drivers={"db": db}, start=600).outcome == "fail"
     assert times(db) == [600, 605]
+
+
+def test_an_event_dated_ahead_of_our_clock_costs_few_looks():
+    db = store(None)
+    run = verify_one(claiming(EXISTS), {"at": T0 + 590}, {"db": db})
+    assert (run.outcome, times(db)[-1]) == ("fail", 650)
+    assert len(db.fetches) < 20
+
+
+def test_a_zero_date_is_rejected_in_plain_words():
+    rejection = EventReader(claiming(EXISTS), lambda: T0).read({"id": 1, "at": "0000-00-00"})
+    assert rejection.detail == "at is not an ISO 8601 time or an epoch number"
 
 
 def test_a_lagging_replica_is_not_a_failure():

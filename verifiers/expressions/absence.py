@@ -86,6 +86,8 @@ def _causes(message: str) -> set[_Why]:
 def _reworded(message: str) -> str:
     if index := re.search(r"index=(-?\d+) size=(\d+)", message):
         return f"there is no item [{index[1]}] in a list of {index[2]}"
+    if "String to Duration" in message:
+        return "duration() takes text such as '90s' or '24h', and has no unit for days"
     if "SELECT to non-message" in message:
         return "a field was read from something that has none"
     return message.replace("No matching overloads found :", "type error: cannot apply")

@@ -13,7 +13,7 @@ from verifiers.expressions.absence import EVENT_VARIABLES, Broken, Missing, expl
 from verifiers.expressions.inputs import NUL_STAND_IN, project, shape_of
 from verifiers.expressions.mismatch import mismatch
 from verifiers.expressions.shortcut import shortcut
-from verifiers.expressions.syntax import analyse
+from verifiers.expressions.syntax import OPTIONAL_ADVICE, analyse
 from verifiers.values import TooDeepError, Value, normalise
 from verifiers.yamlfile import suggest
 
@@ -77,7 +77,9 @@ class Scope:
             compiled = self._env.compile(source)
         except RuntimeError as error:
             raise ExpressionError(self._reworded(str(error), source)) from None
-        if boolean and (kind := compiled.return_type().name()) not in ("BOOL", "DYN"):
+        if (kind := compiled.return_type().name()).startswith("optional"):
+            raise ExpressionError(OPTIONAL_ADVICE)
+        if boolean and kind not in ("BOOL", "DYN"):
             raise ExpressionError(f"must be true or false, but gives {kind.lower()}")
         try:
             return Expression(source, compiled, self)

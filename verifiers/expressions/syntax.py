@@ -12,6 +12,7 @@ class Step(Enum):
 
 
 EACH = Step.EACH
+OPTIONAL_ADVICE = "`.?` gives an optional, not a value or null; end it with .orValue(...)"
 Path = tuple[str | int | Step, ...]  # a variable's name, then fields and indexes
 
 
@@ -151,6 +152,8 @@ class _Walker:
         if name in ("_==_", "_!=_"):
             pairs = self.equalities if name == "_==_" else self.differences
             for one, other in (args, args[::-1]):
+                if _is_optional(one) and not (_is_optional(other) or part(other, tree.CALL)):
+                    raise ValueError(OPTIONAL_ADVICE)
                 path, opposite = _Walker().follow(one, scope), _Walker().follow(other, scope)
                 if path and (opposite or part(other, tree.CALL).get(2) == [b"sum"]):
                     pairs.append((path, opposite))
@@ -172,6 +175,12 @@ class _Walker:
         for number in (5, 6, 7):
             self.use(loop[number][0], inner)
         return over if _is_filter(loop[6][0], variable) else None
+
+
+def _is_optional(data: bytes) -> bool:
+    while select := part(data, tree.SELECT):
+        data = select[1][0]
+    return part(data, tree.CALL).get(2) in ([b"_?._"], [b"_[?_]"])
 
 
 def _is_filter(step: bytes, variable: str) -> bool:

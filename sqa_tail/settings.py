@@ -158,7 +158,7 @@ def _anchor(section: Any, base: Path, name: str = "") -> None:
         elif not isinstance(value, str) or not value:
             _anchor(value, base, key)
         elif (name, key) == ("source", "path") or (name == "tls" and key in ("ca", "cert", "key")):
-            section[key] = str(base / Path(value).expanduser())
+            section[key] = str(base / os.path.expanduser(value))  # noqa: PTH111 (never raises)
         elif key == "url" and (local := re.fullmatch(r"(file|chdb)://([^/].*)", value)):
             section[key] = f"{local[1]}://{os.path.normpath(base / local[2])}"
 

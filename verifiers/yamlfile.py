@@ -176,6 +176,8 @@ def parse_document(
         advice = "indent with spaces" if "\\t" in problem else "check the indentation and quotes"
         if "${" in (mark.get_snippet() or ""):
             advice = 'between { and }, a variable needs quotes: "${NAME}"'
+        if any("\xa0" in line for line in _text(content).split("\n")[: mark.line + 2][-3:]):
+            advice = "there is a no-break space on or next to this line; retype it as a space"
         raise ConfigError(f"{name}:{mark.line + 1}: not valid YAML: {problem}; {advice}") from None
     except (YAMLError, UnicodeDecodeError):
         raise ConfigError(f"{name}:1: not UTF-8 text; save the file as UTF-8") from None

@@ -46,6 +46,11 @@ def test_variables_expand_and_paths_are_relative_to_the_file(write, tmp_path):
     assert settings.file.http.listen == "127.0.0.1:9464"
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_path(write, tmp_path):
+    settings = load_settings(write(GOOD.replace("events.jsonl", "~events.jsonl")))
+    assert settings.source.path == tmp_path / "~events.jsonl"
+
+
 def test_results_share_the_embedded_directory_that_is_already_in_use(write, tmp_path):
     settings = load_settings(write(GOOD + '  clickhouse: {url: "chdb://./db"}\n'))
     assert settings.results.url == f"chdb://{tmp_path}/db"

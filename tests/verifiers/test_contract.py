@@ -78,6 +78,7 @@ def test_values_keep_their_evident_meaning_however_the_file_was_saved(saved):
         ("within: 1m30s", "alert: {objective: 100}", 6, "no budget"),
         ("format: 1", "format: 2", 1, "reads format 1"),
         ("    from: mongodb", "\tfrom: mongodb", 9, "indent with spaces"),
+        ("sut: shop", "sut:\xa0shop", 3, "no-break space"),
         ("sut: shop\n", "", 1, "sut: this key is required"),
         (GOOD, "", 1, "is empty"),
     ],

@@ -23,8 +23,8 @@ from tests.servers.llama import Llama
 from tests.sqa_tail.kit import ROOT, stored_runs, write_settings
 
 TRUTH = {Relevance.NONE: 0.0, Relevance.SOME: 0.5, Relevance.ALL: 1.0}
-# With no `archetypes`, the shipped queries are asked.
-SEARCHES = "profiles: [{id: measured, label: Measured, onboarding: [I write software.]}]\n"
+EXAMPLE = ROOT / "examples/metaintro-chat"
+ONE_PROFILE = "profiles: [{id: measured, label: Measured, onboarding: [I write software.]}]\n"
 
 
 def sanity(llama: Llama, model: str) -> str:
@@ -37,8 +37,8 @@ def sanity(llama: Llama, model: str) -> str:
 
 
 async def sweep(folder: Path, llama: Llama) -> Path:
-    shutil.copy(ROOT / "examples/metaintro-chat/ensemble.yaml", folder)
-    (folder / "searches.yaml").write_text(SEARCHES)
+    shutil.copy(EXAMPLE / "ensemble.yaml", folder)
+    (folder / "searches.yaml").write_text((EXAMPLE / "searches.yaml").read_text() + ONE_PROFILE)
     judges = {"kind": "openrouter", "url": f"{llama.url}/v1", "ready_path": "/models"}
     judges |= {"models": llama.model_names, "concurrency": 1, "max_tokens": 40}
     judges |= {"call_timeout": "5m", "timeout": "20m"}

@@ -29,6 +29,7 @@ class Judgement(Struct, frozen=True, gc=False):
     component: str = ""  # the one that is unavailable
     landed_after: float | None = None
     score: float | None = None
+    axes: tuple[tuple[str, float], ...] = ()
 
 
 _TRUE = Judgement(Says.TRUE)

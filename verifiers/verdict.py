@@ -1,8 +1,9 @@
 """The one sentence that a person reads about a run."""
 
+import math
 from collections.abc import Sequence
 
-from verifiers.outcomes import Outcome
+from verifiers.outcomes import Outcome, band
 from verifiers.results import ClaimResult
 
 _LONGEST_REASON = 400
@@ -14,8 +15,8 @@ def verdict(outcome: Outcome, claims: Sequence[ClaimResult]) -> str:
         return f"{outcome}: no {'live ' if claims else ''}claim applied"
     if outcome is Outcome.PASS:
         if graded := _lowest_first(live):
-            others = [claim for claim in live if claim.score is None]
-            return "; ".join([_passed(others), *(f"{c.id}: {c.reason}" for c in graded)])
+            ungraded = [claim for claim in live if claim.score is None]
+            return "; ".join([_passed(ungraded), *(f"{c.id}: {c.reason}" for c in graded)])
         return _passed(live)
     worst = [claim for claim in live if claim.outcome is outcome]
     worst = worst or [claim for claim in live if claim.outcome is Outcome.SKIP]
@@ -27,6 +28,11 @@ def verdict(outcome: Outcome, claims: Sequence[ClaimResult]) -> str:
     others = f" (also {', '.join(claim.id for claim in worst[1:])})" if worst[1:] else ""
     skipped = " skipped" if first.outcome is Outcome.SKIP else ""
     return f"{outcome}: {first.id}{skipped}: {reason}{others}"
+
+
+def mark(score: float) -> str:
+    """Rounded down, so that 75/100 is always green."""
+    return f"{math.floor(round(score * 100, 6))}/100 · {band(score)}"
 
 
 def _lowest_first(claims: Sequence[ClaimResult]) -> list[ClaimResult]:

@@ -64,6 +64,12 @@ def _claim(claim: ClaimSpec, contract: Contract) -> str:
         "Applies when": claim.when and _code(claim.when),
         "Deadline": _deadline(claim, contract.spec.within),
         "Holds if": "".join(f"\n  - {_code(clause)}" for clause in claim.expect),
+        "Rubric": claim.judge and _code(claim.judge.rubric),
+        "Axes": "".join(
+            f"\n  - {text(name)}: {_code(axis.formula(axis.source))}"
+            for name, axis in (claim.judge.axes if claim.judge else {}).items()
+        ),
+        "Score": claim.judge and _code(claim.judge.score),
         "Landed at": claim.landed and _code(claim.landed),
         "Excused if": claim.unless and _code(claim.unless),
         "Method": claim.method,

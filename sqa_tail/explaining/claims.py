@@ -19,14 +19,14 @@ from verifiers.results import ClaimResult, Observation, Seen
 from verifiers.times import NS, format_duration
 from verifiers.values import Value, timestamp
 
-Role = Literal["when", "expect", "landed", "unless"]
+Role = Literal["when", "expect", "landed", "unless", "axis", "score"]
 
 
 @dataclass(frozen=True)
 class Clause:
     role: Role
     source: str
-    holds: bool | None  # None if what was stored cannot tell
+    holds: bool | None  # None if what was stored cannot tell, or if it gives a number
     values: Mapping[str, str]
     note: str = ""
 
@@ -78,11 +78,27 @@ class _Clauses:
         saw = observations(self._stored.run, result.saw)
         clauses = [self._recalled(self._clause("expect", c, saw), result) for c in claim.expect]
         yield from clauses
+        yield from self._graded(claim, saw)
         if claim.landed and all(clause.holds for clause in clauses):
             yield self._landed(claim, claim.landed, saw)
         if claim.unless and (result.unless_saw or result.falsified or result.excused):
             later = observations(self._stored.run, result.unless_saw)
             yield self._clause("unless", claim.unless, later)
+
+    def _graded(self, claim: Claim, saw: Mapping[str, Observation]) -> Iterator[Clause]:
+        if (grader := claim.grader) is None:
+            return
+        axes, score = {}, None
+        answered = all(name in saw and saw[name].state is Seen.OK for name in claim.needs)
+        if answered and not shortfall(claim.judged_by, self._contract, self._stored, saw):
+            judgement = judge(claim, self._variables, saw)
+            axes, score = dict(judgement.axes), judgement.score
+        shown = {name: f"{value:.4g}" for name, value in axes.items()}
+        for name, axis in grader.axes.items():
+            source = grader.spec.axes[name].formula(axis.source)
+            yield Clause("axis", source, None, {name: shown[name]} if shown else {})
+        result = {} if score is None else {"score": f"{score:.4g}"}
+        yield Clause("score", grader.score.source, None, result, f"by {grader.spec.rubric}")
 
     def _recalled(self, clause: Clause, result: ClaimResult) -> Clause:
         """What cannot be judged again is sometimes told by the stored outcome."""

@@ -109,7 +109,8 @@ def _claim(claim: ExplainedClaim) -> Iterator[Text]:
 
 
 def _clause(clause: Clause) -> Iterator[Text]:
-    word, style = _HOLDS[clause.holds]
+    graded = clause.role in ("axis", "score")
+    word, style = (" " * 5, "") if graded else _HOLDS[clause.holds]
     role = "" if clause.role == "expect" else f"{clause.role}: "
     # Neither a false `when` nor a false `unless` is the fault.
     style = "dim" if clause.role in ("when", "unless") and not clause.holds else style

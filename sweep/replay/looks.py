@@ -135,4 +135,4 @@ def _schedule(claim: Claim) -> tuple[object, ...]:
 
 
 def _clauses(claim: Claim) -> set[str]:
-    return {clause.source for clause in (*claim.expect, claim.landed) if clause}
+    return {clause.source for clause in (*claim.judged_by, claim.landed) if clause}

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from sweep.replay.facts import same_question, shortfall
 from sweep.replay.looks import StoredLook, excuse_after, looks_for, mistimed
 from sweep.store.rows import StoredRun
@@ -14,6 +16,7 @@ from verifiers.record import Recorder
 from verifiers.results import ClaimResult, Observation, Seen
 from verifiers.schedule import Watch
 from verifiers.settle import settle
+from verifiers.verdict import mark
 
 ABSENT = "n/a"
 
@@ -47,6 +50,8 @@ def standing(result: ClaimResult) -> str:
     word = "excused" if result.excused else result.outcome.value
     if result.falsified and result.outcome is Outcome.PASS:
         word = "not met"
+    if result.score is not None:
+        word += f" {mark(result.score)}"
     return f"{word} (shadow)" if result.shadow else word
 
 
@@ -58,9 +63,11 @@ class Replayer:
     def __init__(self, contract: Contract, earlier: Iterable[Contract] = ()) -> None:
         """`earlier` are contracts that may have made the runs. They tell when looks were due."""
         self._contract = contract
-        self._reader = EventReader(contract, lambda: float("inf"))
+        contracts = (contract, *earlier)
+        self._readers = {c.digest: EventReader(c, lambda: float("inf")) for c in contracts}
+        self._reader = self._readers[contract.digest]
         self._recorder = Recorder(contract)
-        self._known = {c.digest: {one.id: one for one in c.claims} for c in (contract, *earlier)}
+        self._known = {c.digest: {one.id: one for one in c.claims} for c in contracts}
 
     def replay(self, stored: StoredRun) -> Replayed:
         run, claims = stored.run, self._contract.claims
@@ -96,13 +103,25 @@ class Replayer:
             return None
         if not isinstance(event, Event):
             raise _NotReplayableError(f"the stored event would be rejected: {event.reason}")
-        if event.key != run.key or int(event.identity[0]) != run.time_ns:
+        if (event.key, int(event.identity[0])) != self._as_read_then(stored, event):
             raise _NotReplayableError("the event's key or time is read differently")
         return event
+
+    def _as_read_then(self, stored: StoredRun, event: Event) -> tuple[str, int]:
+        run = stored.run
+        if not run.tree.children:
+            return run.key, run.time_ns
+        # A driven run is filed under its input and its sweep's start, not its event's key and time.
+        reader = self._readers.get(stored.provenance.contract_digest, self._reader)
+        then = reader.read(run.event, run.meta or NO_META)
+        then = then if isinstance(then, Event) else event
+        return then.key, int(then.identity[0])
 
     def _judge(
         self, event: Event, stored: StoredRun
     ) -> tuple[dict[str, ClaimResult], dict[str, str]]:
+        # Deadlines count from the event, whatever time a driven run is filed under.
+        stored = stored._replace(run=replace(stored.run, time_ns=int(event.identity[0])))
         watches, reasons = [], {}
         for claim in self._contract.claims:
             try:
@@ -119,8 +138,6 @@ class Replayer:
             return settle(claim, event, applicable)
         if not applicable:
             return None
-        if not claim.expect:
-            raise _NotReplayableError("it is graded, and replay asks no judge")
         if not claim.needs:
             return self._on(None, claim, event, stored)
         refusal = None
@@ -139,7 +156,7 @@ class Replayer:
         contract, saw = self._contract, look.saw if look else {}
         self._require_answers(claim.needs, saw, claim, stored)
         judgement = judge(claim, event.variables(), saw)
-        read = [*claim.expect, claim.landed]
+        read = [*claim.judged_by, claim.landed]
         if judgement.clause is not None:
             read = read[: read.index(judgement.clause) + 1]
         _require(shortfall(read, contract, stored, saw))

@@ -1,16 +1,18 @@
 """Reads the examples that are kept beside a contract, in NAME.test.yaml."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from verifiers.contract.model import Contract, Observer
 from verifiers.events import NO_META, Event, EventReader, Rejection
+from verifiers.outcomes import Band
 from verifiers.times import parse_time
 from verifiers.values import Value, normalise, revive, timestamp
 from verifiers.yamlfile import (
@@ -32,6 +34,15 @@ class Expected(StrEnum):
     EXCUSED = "excused"
     NOT_APPLICABLE = "n/a"
     ERROR = "error"
+    UNKNOWN = "unknown"
+
+
+def _expected(written: str) -> str:
+    """A graded claim may also expect a band, or a mark."""
+    word, words = written.lower(), [*Expected, *Band]
+    if word not in words and not re.fullmatch(r"(100|[1-9]?\d)/100", word):
+        raise ValueError(f"write one of {', '.join(words)}, or a mark such as 73/100")
+    return word
 
 
 class _Facts(Model):
@@ -42,9 +53,7 @@ class _Facts(Model):
 
 class _ExampleSpec(_Facts):
     name: str = Field(min_length=1)
-    expect: dict[str, Annotated[Expected, BeforeValidator(lambda word: str(word).lower())]] = Field(
-        min_length=1
-    )
+    expect: dict[str, Annotated[str, AfterValidator(_expected)]] = Field(min_length=1)
 
 
 class _ExamplesSpec(_Facts):
@@ -57,7 +66,7 @@ class Example:
     name: str
     event: Event | None  # None if `where` passes it over
     observed: Mapping[str, Value]
-    expect: Mapping[str, Expected]
+    expect: Mapping[str, str]
     document: Document
     location: Location
 

@@ -7,10 +7,12 @@ from verifiers.authoring.examples import Example, Expected
 from verifiers.contract.model import Claim, Contract
 from verifiers.events import Event
 from verifiers.judge import Judgement, Says, applies, judge
+from verifiers.outcomes import Band
 from verifiers.record import Recorder
 from verifiers.results import Observation
 from verifiers.schedule import Watch
 from verifiers.settle import settle
+from verifiers.verdict import mark
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Tried:
     expected: str
     got: str
     reason: str
+    band: str = ""  # of a score
 
 
 def try_examples(contract: Contract, examples: Sequence[Example]) -> Iterator[Tried]:
@@ -32,12 +35,17 @@ def try_examples(contract: Contract, examples: Sequence[Example]) -> Iterator[Tr
         for claim in contract.claims:
             if expected := example.expect.get(claim.id):
                 got, reason = _try(claim, example, recorder)
-                yield Tried(example.name, line, claim.id, expected.value, got, reason)
+                got, _, band = got.partition(" · ")
+                if band and expected in list(Band):
+                    got = band
+                yield Tried(example.name, line, claim.id, expected, got, reason, band)
 
 
 def lacking(contract: Contract, tried: Sequence[Tried]) -> dict[str, list[str]]:
     """For each claim that is not shown both to pass and to fail, which of the two is missing."""
-    shown = {(one.claim, one.got) for one in tried if one.got == one.expected}
+    # A green score shows a graded claim passing, and a red one failing.
+    like = {Band.GREEN.value: Expected.PASS.value, Band.RED.value: Expected.FAIL.value}
+    shown = {(one.claim, like.get(one.band, one.got)) for one in tried if one.got == one.expected}
     words = (Expected.PASS.value, Expected.FAIL.value)
     missing = {c.id: [w for w in words if (c.id, w) not in shown] for c in contract.claims}
     return {claim: absent for claim, absent in missing.items() if absent}
@@ -51,7 +59,7 @@ def _try(claim: Claim, example: Example, recorder: Recorder) -> tuple[str, str]:
     (result,) = recorder.run("", event, [watch], 0.0, 0.0).claims
     if result.falsified or result.excused:
         return (Expected.FAIL if result.falsified else Expected.EXCUSED).value, result.reason
-    return result.outcome.value, result.reason
+    return result.outcome.value if result.score is None else mark(result.score), result.reason
 
 
 def _decide(claim: Claim, event: Event, example: Example) -> Watch | None:

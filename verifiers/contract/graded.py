@@ -46,6 +46,10 @@ class AxisSpec(Model):
     def source(self) -> str:
         return self.ndcg or self.value or ""
 
+    def formula(self, source: str) -> str:
+        """For people to read. `source` is this axis's, however it is laid out."""
+        return source if self.ndcg is None else f"nDCG@{self.at} of {source}"
+
 
 class Words(Model):
     green: str = Field("Good", min_length=1)

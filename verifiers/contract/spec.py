@@ -1,6 +1,7 @@
 """The contract file, as written."""
 
 import re
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -136,11 +137,11 @@ class ClaimSpec(Model):
     landed: str | None = Field(None, description="CEL giving when the effect landed.")
     alert: AlertSpec = AlertSpec()
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _a_judge_implies_its_method(cls, written: Any) -> Any:
+    def _a_judge_implies_its_method(cls, written: Any, validate: Callable[[Any], Self]) -> Self:
         graded = isinstance(written, dict) and written.get("judge") is not None
-        return {"method": Method.JUDGE} | written if graded else written
+        return validate({"method": Method.JUDGE} | written if graded else written)
 
     @model_validator(mode="after")
     def _one_deadline(self) -> Self:

@@ -1,6 +1,5 @@
 """Turns one look into a score and its verdict. Pure, like all judging."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from verifiers.judge import Judgement, Says
 from verifiers.outcomes import band
 from verifiers.results import Observation
 from verifiers.values import Value, show
+from verifiers.verdict import mark
 
 # Enough to keep float noise from crossing a band's edge, or the ends of the range.
 _DECIMALS = 9
@@ -24,12 +24,7 @@ class _UngradedError(Exception):
         self.judgement = Judgement(says, reason, None, component)
 
 
-def mark(score: float) -> str:
-    """Rounded down, so that 75/100 is always green."""
-    return f"{math.floor(round(score * 100, 6))}/100 · {band(score)}"
-
-
-def answers(lookup: Lookup, value: Value) -> Iterator[Value]:
+def _answers(lookup: Lookup, value: Value) -> Iterator[Value]:
     """The one answer of an observation, or each of them under `each`."""
     yield from (entry["found"] for entry in value) if lookup.each else (value,)
 
@@ -52,14 +47,14 @@ class Grader:
         verdict = f"{getattr(self.spec.words, band(score))} - {mark(score)}"
         if axes:
             verdict += f" ({', '.join(f'{name} {value:.2f}' for name, value in axes.items())})"
-        return Judgement(Says.TRUE, verdict, score=score)
+        return Judgement(Says.TRUE, verdict, score=score, axes=tuple(axes.items()))
 
     def _require_inputs(self, saw: Mapping[str, Observation]) -> None:
         for name, lookup in self.lookups.items():
             if saw[name].expired:
                 reason = f"part of `{name}` may be gone: it is past its retention"
                 raise _UngradedError(Says.UNKNOWN, reason)
-            for answer in answers(lookup, saw[name].value):
+            for answer in _answers(lookup, saw[name].value):
                 if lookup.is_absent(answer):
                     what = f"part of `{name}`" if lookup.each else f"`{name}`"
                     raise _UngradedError(Says.FALSE, f"{what} is absent")

@@ -28,7 +28,7 @@ class HourlyCap:
 
 
 class VoteCache:
-    """Those who want the same vote share one call, which outlives any of them. Errors are not kept."""
+    """Those who want the same vote share one call, which outlives them. Errors are not kept."""
 
     def __init__(self, keep_for: float) -> None:
         self._keep_for = keep_for

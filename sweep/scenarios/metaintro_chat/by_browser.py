@@ -115,7 +115,7 @@ class BrowserChat:
             raise _as_ours(error) from None
 
     async def _sign(self, route: Route) -> None:
-        """Credentials go only below `sut.url`. Continuing the route would let them be redirected."""
+        """Credentials stay below `sut.url`. With `continue_` they would follow redirects."""
         with suppress(Error):  # the page has closed meanwhile
             try:
                 headers = await route.request.all_headers() | self._headers

@@ -34,7 +34,7 @@ def mismatch(
         if not is_ours(path, ours) or (opposite and is_ours(opposite, ours)):
             continue
         announced = next(_values_at(values, path), None)
-        stored = list(_values_at(values, opposite)) if opposite else [0]
+        stored: list[Value] = list(_values_at(values, opposite)) if opposite else [0]
         kind, kinds = _KINDS.get(type(announced)), {_KINDS.get(type(value)) for value in stored}
         if kind is None or len(kinds) != 1 or (other := kinds.pop()) in (kind, None):
             continue

@@ -34,8 +34,9 @@ def _extended(found: Document) -> Bson:
 
 
 def _integer(digits: str) -> int | float:
-    number = int(digits)
-    return number if -(2**63) <= number < 2**63 else float(number)  # as mongoimport reads it
+    if len(digits) <= 20 and -(2**63) <= (number := int(digits)) < 2**63:
+        return number
+    return float(digits)  # as mongoimport reads it
 
 
 _decode = json.JSONDecoder(object_hook=_extended, parse_int=_integer).decode

@@ -10,7 +10,7 @@ import pytest
 
 from sqa_tail.simulator.chat.jobs import Job, Mode, relevance, wishes
 from sqa_tail.simulator.chat.service import Chat
-from tests.servers import chromium
+from tests.servers import chromium, headless_shell
 from tests.sqa_tail.kit import ROOT, sqa_tail, stored_runs
 from tests.verifiers.grading.endpoint import Endpoint, vote
 
@@ -29,7 +29,7 @@ async def command(folder, *args, **options):
 @pytest.mark.parametrize("instrument", ["fetch", "browser"])
 async def test_five_profiles_by_four_queries(folder, monkeypatch, instrument, mode, band):
     if instrument == "browser":
-        monkeypatch.setenv("CHROMIUM", str(chromium.executable()))
+        monkeypatch.setenv("CHROMIUM", str(headless_shell.executable()))
         with (folder / "sqa.yaml").open("a") as settings:
             settings.write(f"    arguments: {json.dumps(chromium.ARGUMENTS)}\n    timeout: 3m\n")
     async with Chat(mode) as chat:

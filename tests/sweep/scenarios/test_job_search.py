@@ -13,7 +13,7 @@ from sweep.driving.settings import SutSettings
 from sweep.driving.sut import Sut
 from sweep.preflight.probes import ask_all
 from sweep.scenarios.metaintro_chat import SCENARIO
-from tests.servers import chromium
+from tests.servers import chromium, headless_shell
 from verifiers.contract.load import load_contract
 from verifiers.identity import RunScope
 from verifiers.verifier import Verifier
@@ -26,7 +26,10 @@ async def drive():
 
     async def driven(chat, texts=("rust in berlin",), sut=None, **settings):
         if settings.get("instrument") == "browser":
-            found = {"executable": str(chromium.executable()), "arguments": chromium.ARGUMENTS}
+            found = {
+                "executable": str(headless_shell.executable()),
+                "arguments": chromium.ARGUMENTS,
+            }
             settings["browser"] = found | settings.get("browser", {})
         await resources.enter_async_context(chat)
         service = Sut(SutSettings(url=chat.url, **sut or {}))

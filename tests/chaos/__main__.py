@@ -1,6 +1,7 @@
 """`make chaos`: the long fault trial, for each source. Exits 1 if a guarantee was broken."""
 
 import argparse
+import logging
 import shutil
 import sys
 import tempfile
@@ -24,6 +25,7 @@ def main():
         "--checkpoint-first", action="store_true", help="plant a bug, to see the trial fail"
     )
     flags = parser.parse_args()
+    logging.disable()  # the simulator and its clients would remark on each planned outage
     changes = {name: value for name in ("events", "rate") if (value := getattr(flags, name))}
     if flags.checkpoint_first:
         changes |= {"checkpoint_first": True, "quiet": 5}

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from datetime import datetime
 
 from tests.chaos.script import Fault, Kill, Outage, Pause, RestartSource
 
@@ -15,7 +16,7 @@ class Blow:
 
 
 def inflict(rig, fault):
-    """A batch of events must be prepared. All of it is announced by the end."""
+    """A batch of events must be prepared. By the end, the workers have caught up with it."""
     began = time.time()
     match fault:
         case Kill():
@@ -23,13 +24,29 @@ def inflict(rig, fault):
         case Pause():
             hit = _pause(rig, rig.workers[fault.worker], rig.workers[1 - fault.worker])
         case RestartSource():
-            hit = _restart_source(rig)
+            hit = _restart_source(rig, fault)
         case Outage(server="results"):
             hit = _take_results_away(rig, fault)
         case Outage():
             hit = _take_component_away(rig, fault)
     rig.traffic.announce()
-    return Blow(fault, began, time.time(), hit)
+    ended = time.time()
+    # Now, or a later restart would hide a worker that did not recover by itself.
+    rig.settle()
+    rig.catch_up(wholly=False)
+    if isinstance(fault, Outage):
+        ended = max([ended, *_answered_again(rig, fault.server)])
+    return Blow(fault, began, ended, hit)
+
+
+def _answered_again(rig, component):
+    """A server that is just up can answer pings, and still be too slow for lookups."""
+    return [
+        datetime.fromisoformat(entry["timestamp"]).timestamp()
+        for worker in rig.workers
+        for entry in worker.entries()
+        if entry["event"] == "component answers again" and entry["component"] == component
+    ]
 
 
 def _in_hand(rig, workers):
@@ -72,11 +89,11 @@ def _pause(rig, sleeper, other):
     return min(in_hand, len(rig.unstored()))
 
 
-def _restart_source(rig):
+def _restart_source(rig, fault):
     server = rig.servers[rig.script.source]
     rig.traffic.announce(0.5)
     in_hand = _in_hand(rig, rig.workers)
-    server.kill()
+    (server.stop if fault.cleanly else server.kill)()
     rig.wait(lambda: rig.total("sqa_source_up") == 0, "the workers to miss the source")
     server.start()
     return in_hand

@@ -30,6 +30,8 @@ class Pause:
 
 @dataclass(frozen=True)
 class RestartSource:
+    cleanly: bool = False  # a broker that was killed is slow to come back
+
     def __str__(self):
         return "restart the source"
 
@@ -97,7 +99,7 @@ def short_form(source, seed=1):
     faults = [
         Kill((0, 1)),
         Pause(0),
-        RestartSource(),
+        RestartSource(cleanly=True),
         Outage("mongodb", one, past_grace=False),
         Outage("s3", other, past_grace=True),
         Outage("results", one, past_grace=False),

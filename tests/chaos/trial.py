@@ -60,9 +60,6 @@ def run_trial(folder, script, say=print):
                 rig.traffic.prepare(batch)
                 say(f"{time.monotonic() - began:4.0f}s  {number}/{len(script.faults)}  {fault}")
                 blows.append(inflict(rig, fault))
-                # Now, or a later restart would hide a worker that did not recover by itself.
-                rig.settle()
-                rig.catch_up(wholly=False)
                 if blows[-1].hit:
                     break
         rig.traffic.prepare(max(0, script.events - rig.traffic.count))

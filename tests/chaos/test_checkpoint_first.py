@@ -18,7 +18,7 @@ def checkpoint_is_past(rig, moment):
     if rig.script.source == "kafka":
         return sum(rig.servers["kafka"].committed("snappy").values()) == EVENTS
     with rig.servers["results"].client() as client:
-        saved = client.command("SELECT value FROM sqa.sqa_cursors FINAL FORMAT RawBLOB")
+        (saved,) = client.query("SELECT value FROM sqa.sqa_cursors FINAL").first_row
     return parse_time(json.loads(saved)["position"]) > moment * NS
 
 

@@ -41,7 +41,8 @@ def _expected(written: str) -> str:
     """A graded claim may also expect a band, or a mark."""
     word, words = written.lower(), [*Expected, *Band]
     if word not in words and not re.fullmatch(r"(100|[1-9]?\d)/100", word):
-        raise ValueError(f"write one of {', '.join(words)}, or a mark such as 73/100")
+        listed = ", ".join(f"'{one}'" for one in words)
+        raise ValueError(f"write one of {listed}, or a mark such as 73/100")
     return word
 
 

@@ -4,14 +4,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from sweep.driving.scenario import Input
 from verifiers.contract.spec import Name
 from verifiers.yamlfile import Document, FormatOne, Location, Model, read_document
 
 Aspect = Literal["seniority", "technology", "location", "work_mode"]
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# Spaced as jobs' fields are, or a pasted no-break space would make an aspect match none.
+_Text = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1),
+    AfterValidator(lambda text: " ".join(text.split())),
+]
 
 
 class Profile(Model):

@@ -47,3 +47,9 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, message):
     (tmp_path / "s.yaml").write_text(text)
     with pytest.raises(ConfigError, match=message):
         searches(tmp_path / "s.yaml")
+
+
+def test_a_pasted_no_break_space_is_a_space(tmp_path):
+    query = QUERY.replace("technology: Rust", "location: New\u00a0York")
+    (tmp_path / "s.yaml").write_text(f"archetypes: {{a: [{query}]}}", encoding="utf-8")
+    assert searches(tmp_path / "s.yaml")[0].data["query"]["aspects"] == {"location": "New York"}

@@ -24,6 +24,7 @@ class Recorder:
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
         self.redaction = Redaction(contract.spec.redact)
+        self._graded = any(claim.grader for claim in contract.claims)
         spec = contract.spec.event
         self._revision = spec.revision.split(".") if spec.revision else None
         self._dimensions = {path: path.split(".") for path in spec.dimensions}
@@ -86,7 +87,7 @@ class Recorder:
             )
         outcome = composite([claim.outcome for claim in claims if not claim.shadow])
         data = event.data
-        return Run(
+        run = Run(
             trace_id=trace_id,
             key=event.key,
             time_ns=int(event.identity[0]),
@@ -114,6 +115,7 @@ class Recorder:
             gaps=tuple(gaps),
             extra=event.extra,
         )
+        return _with_grades(run) if self._graded else run
 
     def _gap(
         self, trace_id: str, event: Event, watch: Watch, kept: "_Kept", indexes: Sequence[int]
@@ -148,6 +150,15 @@ class Recorder:
             observed=kept.text(observed or "false"),
             evidence=tuple(evidence),
         )
+
+
+def _with_grades(run: Run) -> Run:
+    """The tree takes the lowest live score, and each vote as evidence."""
+    from verifiers.grading.evidence import vote_evidence
+
+    scores = [c.score for c in run.claims if c.score is not None and not c.shadow]
+    votes = tuple(vote_evidence(run.claims, run.observations))
+    return replace(run, tree=replace(run.tree, score=min(scores, default=None), evidence=votes))
 
 
 def _label(value: Value) -> str:

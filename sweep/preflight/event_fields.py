@@ -49,7 +49,7 @@ def _needs(contract: Contract, events: Sequence[Event]) -> Iterator[_Need]:
         concerned = [event for event in events if applies(claim, event.variables()) is True]
         observers = [contract.observers[name] for name in claim.needs]
         asking = [part for each in observers for part in (*each.arguments, each.each)]
-        for expression in (*claim.expect, claim.landed, *asking):
+        for expression in (*claim.judged_by, claim.landed, *asking):
             yield from _read_by(expression, claim.id, concerned, live)
         yield from _read_by(claim.unless, claim.id, concerned, False)
     rates = [part for rate in contract.rates.values() for part in (rate.count, rate.of)]

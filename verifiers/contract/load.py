@@ -202,6 +202,9 @@ class _Compiler:
 
     def _check_method(self, spec: ClaimSpec, at: Location) -> None:
         if spec.judge is None:
+            if spec.method is Method.JUDGE:
+                message = "write `judge: {rubric: NAME, score: ...}` in place of `expect`"
+                raise self.document.error((*at, "method"), message)
             if not spec.expect:
                 raise self.document.error((*at, "expect"), "this key is required, or else `judge`")
             return

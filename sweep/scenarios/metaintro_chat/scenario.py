@@ -70,12 +70,7 @@ class JobSearch(Scenario[JobSearchSettings]):
             jobs = list({tuple(job.values()): job for job in shown[:_PAGE]}.values())
             step.reason = f"{len(shown)} shown, {len(jobs)} to grade"
             self._require_fields(search, jobs)
-        run = await trial.verify(_event(search, jobs))
-        if run.observations:
-            from verifiers.grading.evidence import vote_evidence
-
-            with trial.step("votes", "model") as step:
-                step.evidence += vote_evidence(run.claims, run.observations)
+        await trial.verify(_event(search, jobs))
 
     async def _onboard(self, turn: asyncio.Semaphore, profile: Profile, step: Step) -> None:
         async with turn:

@@ -28,7 +28,7 @@ claims:
   - {id: S, text: It SHOULD be logged., strength: SHOULD, expect: event.ok}
   - {id: M, text: It MAY be cached., strength: MAY, expect: event.ok}
   - {id: H, text: It MUST be mirrored., status: Hypothesized, expect: event.ok}
-  - {id: J, text: The summary MUST be fair., method: Judge, expect: event.ok}
+  - {id: J, text: The summary MUST be fair., judge: {rubric: fair, score: event.ok}}
 scorecard:
   rates: {paid: {count: event.ok}}
 """

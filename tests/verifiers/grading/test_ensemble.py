@@ -10,7 +10,6 @@ from tests.verifiers.grading.endpoint import SILENT, Endpoint, vote
 from tests.verifiers.kit import contract_of, event_of
 from verifiers.components.gate import Gate
 from verifiers.components.ready_only import OPENROUTER
-from verifiers.grading.evidence import vote_evidence
 from verifiers.outcomes import Outcome
 from verifiers.values import encode
 from verifiers.verifier import Verifier
@@ -52,8 +51,8 @@ def votes(run):
 
 async def test_the_grade_is_the_median_and_each_vote_is_evidence():
     (run,) = await grade(Endpoint(a=GOOD, b=f"```json\n{vote(' Good')}\n```", c=POOR))
-    assert run.verdict == "Good - 100/100 · green"
-    kept = list(vote_evidence(run.claims, run.observations))
+    assert (run.verdict, run.tree.score) == ("Good - 100/100 · green", 1)
+    kept = run.tree.evidence
     assert [(e.content["model"], e.content["grade"]) for e in kept] == [
         ("a", 1),
         ("b", 1),

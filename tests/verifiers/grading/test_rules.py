@@ -122,6 +122,7 @@ ONE = "judge: {rubric: r, score: '1'}"
     ("claim", "message"),
     [
         ("judge: {score: '1'}", "judge.rubric: this key is required"),
+        ("method: Judge, expect: 'true'", "in place of `expect`"),
         ("strength: MUST", "expect: this key is required, or else `judge`"),
         (f"{ONE}, expect: 'true'", "expect: a claim with a `judge` takes no such key"),
         (f"{ONE}, holds_until: 5m", "holds_until: a claim with a `judge` takes no"),

@@ -14,6 +14,7 @@ from sweep.store.summaries import SweepSummary
 from verifiers.outcomes import Outcome, composite
 from verifiers.times import NS, parse_time
 from verifiers.values import Value
+from verifiers.verdict import mark
 from verifiers.yamlfile import ConfigError
 
 FORMAT = 1
@@ -137,7 +138,7 @@ def concluded(summary: Summary) -> Summary:
     if falsified := [claim.id for claim in card.claims if claim.falsified and not claim.shadow]:
         parts.append(f"falsified: {', '.join(falsified)}")
     parts += [
-        f"{claim.id} scores {claim.scores.mean * 100:.0f}/100 · {claim.scores.band}"
+        f"{claim.id} scores {mark(claim.scores.mean)}"
         for claim in card.claims
         if claim.scores and not claim.shadow
     ]

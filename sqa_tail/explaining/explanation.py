@@ -6,6 +6,8 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
+
 from sqa_tail import wiring
 from sqa_tail.explaining import sample
 from sqa_tail.explaining.claims import ExplainedClaim, explain_claims
@@ -204,10 +206,21 @@ def _steps(tree: Result) -> tuple[Step, ...]:
     return tuple(Step(node.step, node.name, node.outcome, node.reason) for node in nodes)
 
 
+def _at_its_events_time(stored: StoredRun, reader: EventReader) -> StoredRun:
+    """A driven run is filed under the start of its sweep, but deadlines count from its event."""
+    event = reader.read(stored.run.event)
+    if not isinstance(event, Event):
+        return stored
+    return stored._replace(run=msgspec.structs.replace(stored.run, time_ns=event.time_ns))
+
+
 async def _explain(
     settings: Settings, stored: StoredRun, gates: dict[str, Gate | None], *, live: bool
 ) -> Explanation:
-    run, contract = stored.run, settings.contract
+    contract = settings.contract
+    if not stored.run.position:
+        stored = _at_its_events_time(stored, EventReader(contract, wiring.clock))
+    run = stored.run
     notes = [f"Too large to store whole: {', '.join(stored.cut)}."] if stored.cut else []
     if stored.provenance.contract_digest != contract.digest:
         notes.append(

@@ -19,7 +19,7 @@ def compare(
     as_json: Json = False,
     as_markdown: Markdown = False,
 ) -> None:
-    """Show what changed beyond noise from A to B, and the conditions that differ."""
+    """Show what changed beyond noise from A to B."""
     from msgspec.structs import asdict
 
     from sqa_tail.cli.scoring import score, settings_for

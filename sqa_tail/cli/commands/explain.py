@@ -27,7 +27,7 @@ def explain(
     config: Config = DEFAULT_CONFIG,
     as_json: Json = False,
 ) -> None:
-    """Show one run: the event, each query and answer, each clause, and the verdict."""
+    """Show one run, from its event to its verdict."""
     from sqa_tail.explaining import explanation
     from sqa_tail.explaining.display import show_explanation
     from sqa_tail.logs import without_secrets

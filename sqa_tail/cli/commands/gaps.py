@@ -29,7 +29,7 @@ def gaps(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """List the failing keys, and say when and where the failures concentrate."""
+    """List the failing keys, and what they have in common."""
     from sqa_tail import wiring
     from sqa_tail.reporting.gaps import Found, print_as_json, print_for_people, print_keys
     from sqa_tail.reporting.subject import attribution_of, sweep_command

@@ -22,7 +22,7 @@ def replay(
     config: Config = DEFAULT_CONFIG,
     as_json: Json = False,
 ) -> None:
-    """Judge stored observations by another contract, and show which runs change."""
+    """Show which stored runs another contract would change."""
     from sqa_tail.authoring.replay_display import show_replay
     from sqa_tail.wiring import open_store
     from sweep.replay.replayer import Replayer

@@ -37,7 +37,7 @@ def report(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write one HTML file about a sweep or a window of the tail, or serve it live."""
+    """Write or serve an HTML report on stored runs."""
     from sqa_tail.reporting.report import Report
 
     if serve and (out or as_json):

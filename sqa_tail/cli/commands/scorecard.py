@@ -13,7 +13,7 @@ def scorecard(
     as_json: Json = False,
     as_markdown: Markdown = False,
 ) -> None:
-    """Show coverage and rates for a sweep, or for a window of the tail."""
+    """Show coverage and rates for a sweep or the tail."""
     from sqa_tail.cli.scoring import score, settings_for
     from sweep.scorecard.tables import conditions_table, scorecard_tables
 

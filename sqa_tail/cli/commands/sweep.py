@@ -49,7 +49,7 @@ def sweep(
     trigger: Annotated[Text, _option("WHAT", "human, cron, ci, incident or unknown.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Verify every event of a window, or drive the SUT through a list."""
+    """Verify every event of a window, or drive a list."""
     from sqa_tail.sweeping.options import SweepOptions
     from sweep.lists import read_bytes
     from verifiers.outcomes import Outcome

@@ -7,6 +7,7 @@ from sqa_tail.driving.single import SingleRun
 from sqa_tail.settings import load_settings
 from sqa_tail.simulator import FaultRule
 from tests.sqa_tail.driving.kit import ended, step, until
+from verifiers.times import parse_time
 from verifiers.yamlfile import ConfigError
 
 
@@ -30,6 +31,8 @@ async def test_a_run_prints_its_tree_leaves_its_folder_and_cleans_up(world):
     result = json.loads((folder / "result.json").read_text())
     assert (result["provenance"]["mode"], result["revision"]) == ("run", "2.14.0")
     assert world.api.domains.by_name == {}
+    explained = json.loads((await world.command("explain", name, "--json"))[0])
+    assert parse_time(explained["event_time"]) == parse_time(run.event["activatedAt"])
 
 
 async def test_a_gap_fails_the_run_and_cleanup_follows(world, minio, minio_bucket):

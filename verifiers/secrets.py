@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 _USERINFO = re.compile(r"(?<=://)([^/\s:@]*):(\S*)@")
+_TOKEN_AS_USER = re.compile(r"(https?://)([^/\s:@]+)@")
 _PARAMETER = re.compile(
     r"(?i)\b([\w-]*(?:password|secret|token|api_?key|signature|credential)=)([^&\s'\"]+)"
 )
@@ -20,6 +21,7 @@ def secrets_in(url: str) -> list[str]:
 def scrub(text: str, secrets: Iterable[str] = ()) -> str:
     """Hide the passwords and tokens of any URL in `text`, and the given secrets anywhere."""
     text = _PARAMETER.sub(r"\1***", _USERINFO.sub(r"\1:***@", text))
+    text = _TOKEN_AS_USER.sub(r"\1***@", text)
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             for spelling in (secret, unquote(secret), quote(secret, safe="")):

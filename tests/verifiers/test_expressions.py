@@ -102,6 +102,12 @@ def test_date_is_the_utc_day():
     assert holds("date(event_time + duration('12h')) == '2026-03-03'") is True
 
 
+def test_a_computed_time_keeps_its_nanoseconds():
+    expression = SCOPE.compile("timestamp(event.at) - duration('1h')  // an hour before")
+    value = expression.value({"event": {"at": "2026-03-02T13:00:00.000000200Z"}})
+    assert value == timestamp(NOON.seconds * 10**9 + 200)
+
+
 def test_text_is_compared_past_a_nul():
     assert holds("order.a == event.a", {"a": "x\0y"}, a="x\0z") is False
     assert SCOPE.compile("event.a + '!'").value({"event": {"a": "x\0y"}}) == "x\0y!"

@@ -14,7 +14,8 @@ from verifiers.expressions.inputs import NUL_STAND_IN, project, shape_of
 from verifiers.expressions.mismatch import mismatch
 from verifiers.expressions.shortcut import shortcut
 from verifiers.expressions.syntax import OPTIONAL_ADVICE, analyse
-from verifiers.values import TooDeepError, Value, normalise
+from verifiers.times import parse_time
+from verifiers.values import TooDeepError, Value, normalise, timestamp
 from verifiers.yamlfile import suggest
 
 _ERROR = cel.Type.ERROR
@@ -81,8 +82,10 @@ class Scope:
             raise ExpressionError(OPTIONAL_ADVICE)
         if boolean and kind not in ("BOOL", "DYN"):
             raise ExpressionError(f"must be true or false, but gives {kind.lower()}")
+        # The library hands a timestamp back cut to microseconds, but its text whole.
+        as_text = self._env.compile(f"string({source}\n)") if kind == "TIMESTAMP" else None
         try:
-            return Expression(source, compiled, self)
+            return Expression(source, compiled, self, as_text)
         except ValueError as error:
             raise ExpressionError(str(error)) from None
 
@@ -100,11 +103,12 @@ class Scope:
 
 
 class Expression:
-    def __init__(self, source: str, compiled: Any, scope: Scope) -> None:
+    def __init__(self, source: str, compiled: Any, scope: Scope, time_as_text: Any) -> None:
         self.source = " ".join(line.strip() for line in source.strip().splitlines())
         self.syntax = analyse(compiled.serialize(), scope.names)
         self.variables = frozenset(str(read.path[0]) for read in self.syntax.reads)
-        self._compiled = compiled
+        self._compiled = time_as_text or compiled
+        self._gives_time = time_as_text is not None
         self._scope = scope  # also keeps the CEL environment alive
         self._shape = shape_of(self.syntax.reads)
         self._plainly_true = shortcut(compiled.serialize(), scope.names)
@@ -122,6 +126,8 @@ class Expression:
             else:
                 return found
         result = self._evaluate(values)
+        if type(result) is str and self._gives_time:
+            return _time(result)
         if type(result) is str:
             return result.replace(NUL_STAND_IN, "\0")
         try:
@@ -153,6 +159,13 @@ class Expression:
 
     def _explain(self, message: str, values: Mapping[str, Value]) -> Missing | Broken:
         return explain(message, self.syntax, values, self._scope.ours)
+
+
+def _time(text: str) -> Value | Broken:
+    try:
+        return timestamp(parse_time(text))
+    except ValueError:
+        return Broken(f"its value, {text}, is out of range")
 
 
 def _restore(value: Value) -> Value:

@@ -82,7 +82,8 @@ def _rare_rank(value: Bson) -> tuple[int, Any]:
     if isinstance(value, bytes):
         return BINARY, (len(value), getattr(value, "subtype", 0), bytes(value))
     if isinstance(value, dict):
-        return OBJECT, tuple((rank(item)[0], name, rank(item)) for name, item in value.items())
+        ranks = zip(value, map(rank, value.values()), strict=True)
+        return OBJECT, tuple((ranked[0], name, ranked) for name, ranked in ranks)
     if isinstance(value, list):
         return ARRAY, tuple(map(rank, value))
     if isinstance(value, bson.Timestamp):

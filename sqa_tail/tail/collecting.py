@@ -1,11 +1,13 @@
 """Sets the garbage collector for a process that keeps many short-lived objects in hand."""
 
+import asyncio
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Pending events make no cycles, yet searching them every 700 objects takes a fifth of the CPU.
 _NEW_OBJECTS = 50_000
+_COLLECT_EVERY = 5.0
 
 
 @contextmanager
@@ -18,3 +20,10 @@ def collecting_rarely() -> Iterator[None]:
     finally:
         gc.set_threshold(*before)
         gc.unfreeze()
+
+
+async def collect_in_time() -> None:
+    """A few objects in a cycle can hold megabytes, and would never reach the threshold."""
+    while True:
+        await asyncio.sleep(_COLLECT_EVERY)
+        gc.collect()

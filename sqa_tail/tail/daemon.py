@@ -13,7 +13,7 @@ from sqa_tail import wiring
 from sqa_tail.metrics.recording import Metrics
 from sqa_tail.sampling import Sampler
 from sqa_tail.settings import Settings
-from sqa_tail.tail.collecting import collecting_rarely
+from sqa_tail.tail.collecting import collect_in_time, collecting_rarely
 from sqa_tail.tail.endpoints import Health, serving
 from sqa_tail.tail.pipeline import Pipeline
 from sqa_tail.tail.remembering import Remembering
@@ -68,7 +68,11 @@ class Tail:
             pipeline.on_stored += [self._count, traces.runs]
             remembering = Remembering(metrics, store, wiring.clock)
             async with verifier.running(), asyncio.TaskGroup() as tasks:
-                background = [pipeline.run(), self._watch(pipeline, storing, gates)]
+                background = [
+                    pipeline.run(),
+                    self._watch(pipeline, storing, gates),
+                    collect_in_time(),
+                ]
                 running = [tasks.create_task(work) for work in background]
                 if await self._unless_stopped(storing.migrate()):
                     running.append(tasks.create_task(remembering.run()))

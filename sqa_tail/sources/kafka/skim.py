@@ -31,6 +31,7 @@ class Haul:
 
 def skim(fetched: Any, wanted: Wanted) -> Haul:
     """Read on in aiokafka's PartitionRecords, in place of its own iterator."""
+    fetched._records_iterator = None  # a cycle, which would keep each fetch until it is collected
     topic, partition = fetched._tp
     haul = Haul(partition, fetched.next_fetch_offset)
     batches, kept, size = fetched._records, haul.kept, 0

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 # Pending events make no cycles, yet searching them every 700 objects takes a fifth of the CPU.
 _NEW_OBJECTS = 50_000
-_COLLECT_EVERY = 5.0
+_COLLECT_EVERY = 30.0
 
 
 @contextmanager

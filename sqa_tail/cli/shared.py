@@ -43,9 +43,30 @@ def start(config: Path, log_level: str = "warning") -> "Settings":
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
     import uvloop
 
-    return uvloop.run(work)
+    runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
+    try:
+        return runner.run(work)
+    finally:
+        # Closing waits for every task without a limit, and a library's may never end.
+        if runner.run(_cancel_the_rest()):
+            runner.close()
+
+
+async def _cancel_the_rest() -> bool:
+    """Whether they all ended. Asks many times, since a retry loop can swallow one cancellation."""
+    import asyncio
+
+    for _ in range(20):
+        if not (others := asyncio.all_tasks() - {asyncio.current_task()}):
+            return True
+        for task in others:
+            task.cancel()
+        await asyncio.wait(others, timeout=0.1)
+    return False
 
 
 def on_interrupt(stop: Callable[[], None]) -> None:

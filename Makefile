@@ -1,6 +1,6 @@
 PYTHON ?= python3
 # More workers than cores: many tests wait on the real clock.
-WORKERS ?= 3
+WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -32,7 +32,7 @@ demo: setup ## Verify a simulated system, with no server
 	$(BIN)/sqa-tail demo $(ARGS)
 
 test: setup ## Run the tests, installing and starting real servers as needed
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup ## Check formatting, lint rules, types and import layers
 	$(BIN)/ruff format --check .

@@ -44,6 +44,25 @@ def pytest_configure(config):
         config.stash[RUN_DIRECTORY] = run.directory
 
 
+# Begun last, these would leave the other workers idle at the end.
+LONGEST = (
+    "tests/test_simulated_snappy.py",
+    "tests/chaos/test_kafka.py",
+    "tests/chaos/test_clickhouse.py",
+    "tests/chaos/",
+    "tests/deploy/",
+    "tests/examples/",
+    "tests/sweep/scenarios/",
+    "tests/test_",
+    "tests/sqa_tail/",
+    "",
+)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [item.nodeid.startswith(path) for path in LONGEST].index(True))
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
     node.workerinput["run_directory"] = str(node.config.stash[RUN_DIRECTORY])

@@ -3,6 +3,8 @@ PYTHON ?= python3
 WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The install compiles nothing, so with this set every process would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 ifeq ($(shell command -v uv),)
 CREATE_VENV = $(PYTHON) -m venv .venv
@@ -26,6 +28,7 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(CREATE_VENV)
 	$(INSTALL) --no-deps -r requirements.lock
 	$(INSTALL) --no-deps --no-build-isolation -e .
+	@$(BIN)/python -c 'import sqa_tail.cli, sqa_tail.demo.play, sqa_tail.sources.kafka.source'
 	@touch $@
 
 demo: setup ## Verify a simulated system, with no server

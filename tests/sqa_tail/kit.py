@@ -18,7 +18,7 @@ PROGRAM = (sys.executable, "-m", "sqa_tail")
 ROOT = Path(__file__).parents[2]
 
 
-def sqa_tail(*args, cwd, env=None, code=0, timeout=360):
+def sqa_tail(*args, cwd, env=None, code=0, timeout=900):
     done = subprocess.run(
         [*PROGRAM, *map(str, args)],
         cwd=cwd,

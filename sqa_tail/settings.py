@@ -48,7 +48,7 @@ class HttpSettings(Model):
 
 
 class TailSettings(Model):
-    max_pending: int = Field(10_000, ge=1, description="Events in hand; past it, the source waits.")
+    max_pending: int = Field(8_000, ge=1, description="Events in hand; past it, the source waits.")
     drain_timeout: Duration = Field(20.0, description="How long SIGTERM waits for pending work.")
 
 

@@ -48,7 +48,7 @@ class Shop:
         self.broken = False
         self._numbers = itertools.count()
         self._sql = world.clickhouse.client(send_receive_timeout=900)
-        self._copies = self._announced = 0
+        self._announced = 0
 
     def announce(self, count, kind="lasting"):
         at = datetime.now(UTC).isoformat()
@@ -93,7 +93,6 @@ class Shop:
 
     def multiply(self, total):
         """The copies' events lie in the last 29 days, so none is due within a day."""
-        first, self._copies = self._copies + 1, total // _REAL - 1
         back = f"toInt64(number * {29 * _DAY_MS // (max(SIZES) // _REAL)})"
         trace_id = "lower(hex(sipHash128(trace_id, number))) AS trace_id"
         moved = {
@@ -108,7 +107,7 @@ class Shop:
             self._sql.command(
                 f"INSERT INTO {self.folder.name}.sqa_{name} SELECT * EXCEPT number"
                 f" REPLACE ({trace_id}, {columns})"
-                f" FROM numbers({first}, {self._copies - first + 1})"
+                f" FROM numbers(1, {total // _REAL - 1})"
                 f" AS copies CROSS JOIN {self.folder.name}.{name} AS real"
             )
         # Real ones come over weeks. Merging them all at once would be counted as reading.
@@ -134,7 +133,6 @@ class Shop:
         return time.time() - began
 
     def measure(self):
-        self.broken = False
         with self.folder.running() as tail:
             wait_for(tail.reads_all, timeout=_PATIENCE)
             wait_for(lambda: not self.count("sqa_due FINAL", "queue = 'short' AND NOT done"))
@@ -154,10 +152,11 @@ class Shop:
 
 
 def parked(world):
-    shop, sizes, found = Shop(world), [world.scaled(size) for size in SIZES], []
-    shop.park()
-    for size in sizes:
-        shop.multiply(size)
+    found = []
+    for size in SIZES:
+        shop = Shop(world)  # a new one, or it would also look at the last one's open gaps
+        shop.park()
+        shop.multiply(world.scaled(size))
         found.append((shop.count("sqa_parked", "NOT done"), *shop.measure()))
     counts, peaks, reads, dues, gaps, rates = zip(*found, strict=True)
     level = peaks[1] < min(300, 1.05 * peaks[0])

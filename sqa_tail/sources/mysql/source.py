@@ -16,9 +16,10 @@ from sqa_tail.sources.mysql.columns import (
     time_column,
 )
 from sqa_tail.sources.mysql.server import MySqlServer
+from sqa_tail.sources.tables.relational import RelationalTable, zone_remarks
 from sqa_tail.sources.tables.settings import TableSettings
 from sqa_tail.sources.tables.source import TableSource
-from sqa_tail.sources.tables.sql import SqlLayout, SqlTable, TimeField, greater
+from sqa_tail.sources.tables.sql import SqlLayout, TimeColumn, greater
 from sqa_tail.sources.tables.table import (
     Address,
     Layout,
@@ -27,14 +28,11 @@ from sqa_tail.sources.tables.table import (
     WalkOrder,
     key_parts,
     no_unique_key,
-    tested_by_where,
     unindexed,
 )
-from verifiers.clients.errors import WrongQuestionError
 from verifiers.clients.mysql.columns import MySqlColumn
 from verifiers.clients.mysql.connection import Session
 from verifiers.components.base import Remark
-from verifiers.components.matching import nest
 from verifiers.components.mysql.table import (
     MySqlTable,
     Path,
@@ -45,8 +43,7 @@ from verifiers.components.mysql.table import (
     read_table,
 )
 from verifiers.model.events import NO_META, with_types
-from verifiers.model.outcomes import Outcome
-from verifiers.model.values import TooDeepError, Value
+from verifiers.model.values import Value
 
 T = TypeVar("T")
 
@@ -56,27 +53,17 @@ _ZONE = """SELECT IF(@@global.time_zone = 'SYSTEM', @@system_time_zone, @@global
   AS zone"""
 
 
-class MySqlSourceTable(SqlTable[MySqlServer]):
-    _table: MySqlTable
-
+class MySqlSourceTable(RelationalTable[MySqlServer, MySqlTable]):
     def __init__(self, settings: TableSettings, context: SourceContext) -> None:
         super().__init__(MySqlServer, settings, context)
         self._name = quote_table(settings.name)
 
     async def describe(self) -> Layout:
         table = self._table = await self._run(partial(read_table, name=self.settings.name))
-        spec, columns = self.spec, table.columns
-        self._keys = [self._key_path(name) for name in spec.key]
-        time = [self._path(spec.time, "event.time")] if spec.time else []
-        times, cursor = self.find_times(self._time_field)
-        self._cursor = cursor
-        identity = [self._path(name, "event.identity") for name in spec.identity]
-        tested = [(name,) for name in tested_by_where(spec, columns)]
-        telling = [*self._keys, *time, *identity, *tested, *([cursor] if cursor else [])]
-        self._whole: list[Path] = [(name,) for name in columns]
-        self._brief = [self._path(name, "sample.always") for name in self.sampling_fields()]
+        columns = table.columns
+        times, telling = self._find_fields(columns)
         event = fingerprint(table, telling)
-        content = event if spec.time else fingerprint(table, self._whole)
+        content = event if self._time else fingerprint(table, self._whole)
         self._primary = table.primary if columns.keys() >= set(table.primary) else ()
         address = [address_part(name, columns[name]) for name in self._primary]
         address = address or [(sql, MySqlColumn("integer")) for sql in (event, content)]
@@ -90,14 +77,10 @@ class MySqlSourceTable(SqlTable[MySqlServer]):
             whole=[*map(table.selected, self._whole)],
             brief=[*map(table.selected, self._brief)],
         )
-        family = columns[cursor[0]].family if cursor else None
-        if cursor and family == "integer":
-            await self.require_epochs(cursor[0])
-        if any(self._is_local(path) for path in (*time, cursor) if path):
+        layout = await self._layout(table.primary, ["integer"])
+        if any(self._is_local(path) for path in (self._time, self._cursor) if path):
             await self._require_zone()
-        name = ".".join(cursor) if cursor else None
-        timed = (spec.time or name) if "time" in times else None
-        return Layout(name, timed, (columns, table.primary), dated=family == "date")
+        return layout
 
     async def order_by_key(self) -> WalkOrder:
         if not self._primary:
@@ -116,16 +99,9 @@ class MySqlSourceTable(SqlTable[MySqlServer]):
 
     def row(self, values: Sequence[Any], *, brief: bool) -> SourceRow:
         position, cursor, checksum, size = map(int, values[:4])
-        paths, end = self._brief if brief else self._whole, 4 + len(self._address)
-        fields: list[Value] = []
-        too_deep = None
-        for path, raw in zip(paths, values[end:], strict=True):
-            try:
-                fields.append(self._read_as(path).read(raw))
-            except TooDeepError:
-                fields.append(None)
-                too_deep = path[0]
-        data, address = nest(paths, fields), tuple(raw.hex() for raw in values[4:end])
+        end = 4 + len(self._address)
+        data, too_deep = self._fields(values[end:], self._read, brief=brief)
+        address = tuple(raw.hex() for raw in values[4:end])
         return SourceRow(position, address, cursor, checksum, size, data, too_deep, self._meta)
 
     def of_keys(self, keys: Collection[str]) -> str:
@@ -157,12 +133,7 @@ class MySqlSourceTable(SqlTable[MySqlServer]):
             remarks.append(unindexed(name, self.settings.name, remedy))
         if table.columns[name].family == "datetime" and self.spec.timezone == "UTC":
             (server,) = await self._run(lambda session: session.records(_ZONE))
-            if server["zone"].removeprefix("Etc/") not in ("UTC", "GMT", "+00:00"):
-                text = (
-                    f"`{name}` has no time zone and is read as UTC, but the server's zone is "
-                    f"{server['zone']}; if it holds local times, set event.timezone"
-                )
-                remarks.append(Remark(Outcome.WARN, text))
+            remarks += zone_remarks(name, server["zone"])
         return remarks
 
     async def _run(self, work: Callable[[Session], T]) -> T:
@@ -180,32 +151,20 @@ class MySqlSourceTable(SqlTable[MySqlServer]):
                 "load its time zone tables with mysql_tzinfo_to_sql"
             )
 
-    def _time_field(self, name: str, setting: str) -> TimeField:
-        path = self._path(name, setting)
-        column = self._table.columns[path[0]]
-        time = time_column(column_sql(path), column, self.spec.timezone)
-        return TimeField(path, column.family, time)
+    def _time_column(self, path: Path) -> TimeColumn | None:
+        return time_column(column_sql(path), self._table.columns[path[0]], self.spec.timezone)
 
-    def _path(self, name: str, setting: str) -> Path:
-        try:
-            return self._table.path(name)
-        except WrongQuestionError as error:
-            raise SourceError(f"{setting}: {error}") from None
-
-    def _key_path(self, name: str) -> Path:
-        path = self._path(name, "event.key")
-        if (family := self._table.columns[path[0]].family) in NO_KEYS:
-            raise SourceError(f"event.key `{name}` is {family}; a key is text or a whole number")
-        return path
+    def _unfit_for_key(self, column: str) -> str | None:
+        return family if (family := self._table.columns[column].family) in NO_KEYS else None
 
     def _is_local(self, path: Path) -> bool:
         return self._table.columns[path[0]].family == "datetime" and self.spec.timezone != "UTC"
 
-    def _read_as(self, path: Path) -> MySqlColumn:
+    def _read(self, path: Path, raw: bytes | None) -> Value:
         column = self._table.columns[path[0]]
         dated_key = column.family == "date" and path in self._keys
         as_text = dated_key or (path == (self.spec.time,) and self._is_local(path))
-        return replace(column, family="text") if as_text else column
+        return (replace(column, family="text") if as_text else column).read(raw)
 
 
 class MySqlSource(TableSource):

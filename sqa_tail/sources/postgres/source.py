@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqa_tail.sources.base import SourceContext, SourceError
+from sqa_tail.sources.base import SourceContext
 from sqa_tail.sources.postgres.columns import INTEGERS, JSON, NO_KEYS, among, time_column
 from sqa_tail.sources.postgres.server import PostgresServer
+from sqa_tail.sources.tables.relational import Path, RelationalTable, zone_remarks
 from sqa_tail.sources.tables.settings import TableSettings
 from sqa_tail.sources.tables.source import TableSource
-from sqa_tail.sources.tables.sql import SqlLayout, SqlTable, TimeField
+from sqa_tail.sources.tables.sql import SqlLayout, TimeColumn
 from sqa_tail.sources.tables.table import (
     Address,
     Layout,
@@ -18,13 +19,11 @@ from sqa_tail.sources.tables.table import (
     WalkOrder,
     key_parts,
     no_unique_key,
-    tested_by_where,
     unindexed,
 )
 from verifiers.clients.errors import WrongQuestionError
 from verifiers.clients.postgres.connection import Row
 from verifiers.components.base import Remark
-from verifiers.components.matching import nest
 from verifiers.components.postgres.row_security import row_security_remarks
 from verifiers.components.postgres.table import (
     PostgresColumn,
@@ -37,10 +36,7 @@ from verifiers.components.postgres.table import (
 )
 from verifiers.model.events import NO_META, with_types
 from verifiers.model.jsontext import parse_json
-from verifiers.model.outcomes import Outcome
-from verifiers.model.values import TooDeepError, Value, normalise
-
-_Path = tuple[str, ...]
+from verifiers.model.values import Value, normalise
 
 # Whether it stores rows, whether their `xmin` may be read, its primary key, and the server's zone.
 _RELATION = """SELECT relkind IN ('r', 'p', 'm'), has_table_privilege(oid, 'SELECT'),
@@ -62,9 +58,7 @@ ORDER BY indisprimary DESC, indexrelid"""
 _ROW_COUNT = "SELECT reltuples::int8 FROM pg_class WHERE oid = $1::text::regclass"
 
 
-class PostgresSourceTable(SqlTable[PostgresServer]):
-    _table: PostgresTable
-
+class PostgresSourceTable(RelationalTable[PostgresServer, PostgresTable]):
     def __init__(self, settings: TableSettings, context: SourceContext) -> None:
         super().__init__(PostgresServer, settings, context)
         self._name = quote_table(settings.name)
@@ -76,25 +70,16 @@ class PostgresSourceTable(SqlTable[PostgresServer]):
         if not (readable := [name for name, column in table.columns.items() if column.readable]):
             raise WrongQuestionError("permission denied; the user needs SELECT on it")
         self._table, self._stores, self._zone = table, stores, zone
-        spec = self.spec
-        self._keys = [self._key_path(name) for name in spec.key]
-        time = [self._path(spec.time, "event.time")] if spec.time else []
-        times, cursor = self.find_times(self._time_field)
-        self._cursor = cursor
-        identity = [self._path(name, "event.identity") for name in spec.identity]
-        tested = [(name,) for name in tested_by_where(spec, readable)]
-        telling = [*self._keys, *time, *identity, *tested, *([cursor] if cursor else [])]
+        times, telling = self._find_fields(readable)
         fingerprint = event = _hash([*map(column_sql, telling)])
         # The order of an extension's type is out of reach unless it is on the search path.
         usable = all(name in readable and not table.columns[name].operators_in for name in primary)
         self._primary = [(name,) for name in primary if usable]
-        if spec.time is None:
+        if self._time is None:
             # A row's version is much cheaper than its content, which may be stored apart.
             version = ["stored.xmin"] if stores and versioned and self._primary else []
             content = self._primary if version else [(name,) for name in readable]
             fingerprint = _hash([*map(column_sql, [*telling, *content]), *version])
-        self._whole: list[_Path] = [(name,) for name in readable]
-        self._brief = [self._path(name, "sample.always") for name in self.sampling_fields()]
         self._meta = with_types(NO_META, table.types(readable))
         self._json = {name for name in readable if table.columns[name].family in JSON}
         self.sql = SqlLayout(
@@ -105,12 +90,7 @@ class PostgresSourceTable(SqlTable[PostgresServer]):
             whole=[*map(self._selected, self._whole)],
             brief=[*map(self._selected, self._brief)],
         )
-        family = table.columns[cursor[0]].family if cursor else None
-        if cursor and family in INTEGERS:
-            await self.require_epochs(cursor[0])
-        name = ".".join(cursor) if cursor else None
-        timed = (spec.time or name) if "time" in times else None
-        return Layout(name, timed, (table.columns, primary), dated=family == "date")
+        return await self._layout(primary, INTEGERS)
 
     @property
     def columns(self) -> dict[str, PostgresColumn]:
@@ -137,16 +117,9 @@ class PostgresSourceTable(SqlTable[PostgresServer]):
 
     def row(self, values: Sequence[Any], *, brief: bool) -> SourceRow:
         position, cursor, fingerprint, size, *rest = values
-        paths, width = self._brief if brief else self._whole, len(self.sql.address)
-        fields: list[Value] = []
-        too_deep = None
-        for path, value in zip(paths, rest[width:], strict=True):
-            try:
-                fields.append(_parsed(value) if path[0] in self._json else normalise(value))
-            except TooDeepError:
-                fields.append(None)
-                too_deep = path[0]
-        data, address = nest(paths, fields), tuple(rest[:width])
+        width = len(self.sql.address)
+        data, too_deep = self._fields(rest[width:], self._read, brief=brief)
+        address = tuple(rest[:width])
         return SourceRow(position, address, cursor, fingerprint, size, data, too_deep, self._meta)
 
     def of_keys(self, keys: Collection[str]) -> str:
@@ -184,13 +157,8 @@ class PostgresSourceTable(SqlTable[PostgresServer]):
         if self._stores and not column.indexed:
             remedy = f"CREATE INDEX CONCURRENTLY ON {self._name} ({quote_identifier(name)})"
             remarks.append(unindexed(name, self.settings.name, remedy))
-        in_utc = self._zone.removeprefix("Etc/") in ("UTC", "GMT")
-        if column.family == "timestamp" and self.spec.timezone == "UTC" and not in_utc:
-            text = (
-                f"`{name}` has no time zone and is read as UTC, but the server's zone is "
-                f"{self._zone}; if it holds local times, set event.timezone"
-            )
-            remarks.append(Remark(Outcome.WARN, text))
+        if column.family == "timestamp" and self.spec.timezone == "UTC":
+            remarks += zone_remarks(name, self._zone)
         return remarks
 
     async def _query(self, sql: str, *parameters: object) -> list[Row]:
@@ -200,26 +168,17 @@ class PostgresSourceTable(SqlTable[PostgresServer]):
         self.note_lag(asked_at, lag)
         return rows
 
-    def _time_field(self, name: str, setting: str) -> TimeField:
-        path = self._path(name, setting)
-        column = self._table.columns[path[0]]
-        time = time_column(column_sql(path), column, self.spec.timezone)
-        return TimeField(path, column.family, time)
+    def _time_column(self, path: Path) -> TimeColumn | None:
+        return time_column(column_sql(path), self._table.columns[path[0]], self.spec.timezone)
 
-    def _path(self, name: str, setting: str) -> _Path:
-        try:
-            return self._table.path(name)
-        except WrongQuestionError as error:
-            raise SourceError(f"{setting}: {error}") from None
+    def _unfit_for_key(self, column: str) -> str | None:
+        family, array = self._table.columns[column].family, self._table.columns[column].array
+        return family + "[]" * array if array or family in NO_KEYS else None
 
-    def _key_path(self, name: str) -> _Path:
-        column = self._table.columns[(path := self._path(name, "event.key"))[0]]
-        if column.array or column.family in NO_KEYS:
-            kind = column.family + "[]" * column.array
-            raise SourceError(f"event.key `{name}` is {kind}; a key is text or a whole number")
-        return path
+    def _read(self, path: Path, value: Any) -> Value:
+        return _parsed(value) if path[0] in self._json else normalise(value)
 
-    def _selected(self, path: _Path) -> str:
+    def _selected(self, path: Path) -> str:
         column = self._table.columns[path[0]]
         if column.family in JSON:  # parsed here, so that one too deep spoils only its row
             return f"{column_sql(path)}::text{'[]' * column.array}"

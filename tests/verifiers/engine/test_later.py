@@ -411,3 +411,13 @@ def test_a_few_mismatches_that_wait_for_the_source_keep_no_other_event_waiting(m
     runs = verify(COPY, changes, lambda _, key: {"id": key, "total": 0}, which=range(200))
     assert [run.outcome for run in runs] == ["pass" if n % 20 else "fail" for n in range(200)]
     assert max(run.verified_at for run in runs if run.outcome == "pass") < T0 + 2
+
+
+def test_a_row_that_has_moved_since_its_key_was_refuted_is_searched_in_full():
+    changes = [change(0), change(1), *(change(n, arrives=107) for n in range(2, 1000))]
+    totals = iter([-1, -1])
+    runs = verify(
+        COPY, changes, lambda *_: row(next(totals, 500)), which=(0, 1), start=100, at_once=1
+    )
+    assert [run.outcome for run in runs] == ["fail", "pass"]
+    assert runs[1].claims[0].reason == "held for the later change at log:500"

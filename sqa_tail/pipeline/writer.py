@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import structlog
+from msgspec import Struct
 
 from sqa_tail.store.inserts import REJECTIONS, InsertTable, rejection_line
 from sqa_tail.store.retrying import RetryingStore
@@ -22,6 +23,7 @@ from verifiers.model.identity import RunScope
 LINGER = 0.5  # ClickHouse wants few, large inserts
 MAX_INSERT_BYTES = 8 << 20
 _SMALL = 32 << 10  # no connection is dropped for an insert of this size
+_FEW_ROWS = 50
 _GROW_AFTER = 60.0  # seconds until twice the size that works is tried
 _MOST_REFUSED = 8  # of one lane's rows in one batch; the rest wait, so that other lanes do not
 # In how many batches a row is refused before that is believed: when the store did not say that
@@ -49,8 +51,7 @@ class _Write:
     lost: set[int] = field(default_factory=set)
 
 
-@dataclass(slots=True, eq=False)
-class _Row:
+class _Row(Struct, eq=False, gc=False):
     line: bytes
     write: _Write
     number: int
@@ -96,6 +97,7 @@ class _TableWriter:
         self._some, self._due = asyncio.Event(), asyncio.Event()
         self._limit, self._limited_at = MAX_INSERT_BYTES, 0.0
         self._lowest_limit = MAX_INSERT_BYTES
+        self._few_went = False
         self._accepted = 0  # inserts
         self._accepted_at_last_loss = -1
 
@@ -121,6 +123,10 @@ class _TableWriter:
             self._set_limit(2 * self._limit)
         batch: list[_Row] = []
         room, waiting = self._limit, sorted(self._lanes.items(), key=lambda item: len(item[1]))
+        # Beside a flood, lanes with a few rows get every other insert to themselves: it is quick.
+        few = [item for item in waiting if len(item[1]) <= _FEW_ROWS]
+        self._few_went = bool(few) and not self._few_went and len(waiting[-1][1]) > 10 * _FEW_ROWS
+        waiting = few if self._few_went else waiting
         # The shortest first, so that what it leaves of its share goes to the longer ones.
         for served, (lane, rows) in enumerate(waiting):
             rest = room - room // (len(waiting) - served)

@@ -6,8 +6,9 @@ half a kill leaves, the event is verified again or the gap looked at again, whic
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from itertools import count
 from operator import attrgetter
 
 from sqa_tail.pipeline.writer import Lane, Writer
@@ -21,6 +22,7 @@ from verifiers.model.identity import RunScope
 from verifiers.model.times import NS, Clock
 
 LINGER = 0.3  # so that many contracts that fail make few requests
+_MANY = 200
 
 
 class Ledger:
@@ -40,26 +42,52 @@ class Ledger:
         self.healed = 0
         self._on_healed = on_healed
         self._writer = writer
-        self._waiting: list[Sighting] = []
-        self._added = self._stored = 0  # calls of `record`
-        self._turn = asyncio.Lock()
+        # By contract, and by the number of the call that brought them.
+        self._waiting = defaultdict[str, dict[int, Sequence[Sighting]]](dict)
+        self._calls = count()
+        self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        self._shared_turn = asyncio.Lock()
+        self._in_shared_write: Collection[str] = ()
 
     async def record(self, sightings: Sequence[Sighting], *, at_once: bool = False) -> None:
-        """Whoever has the turn writes for all who wait."""
+        """For one contract. Whoever has the turn writes for all who wait with few sightings.
+
+        A contract with many writes by itself, so that the others do not wait for it.
+        """
         if not sightings:
             return
-        self._waiting += sightings
-        self._added = number = self._added + 1
+        contract, call = sightings[0].contract, next(self._calls)
+        waiting = self._waiting[contract]
+        waiting[call] = sightings
         self._mark(sightings)
-        async with self._turn:
-            if self._stored >= number:
-                return
-            await asyncio.sleep(0 if at_once else min(LINGER, self._writer.linger))
-            batch, added = self._waiting.copy(), self._added
+        async with self._turns[contract]:
+            while call in waiting:
+                if self._has_many(contract) and contract not in self._in_shared_write:
+                    await self._write_for([contract])
+                    continue
+                async with self._shared_turn:
+                    if call in waiting:
+                        await asyncio.sleep(0 if at_once else min(LINGER, self._writer.linger))
+                        await self._write_shared()
+
+    def _has_many(self, contract: str) -> bool:
+        return sum(map(len, self._waiting[contract].values())) > _MANY
+
+    async def _write_shared(self) -> None:
+        few = [name for name, calls in self._waiting.items() if calls and not self._has_many(name)]
+        self._in_shared_write = few
+        try:
+            await self._write_for(few)
+        finally:
+            self._in_shared_write = ()
+
+    async def _write_for(self, contracts: Sequence[str]) -> None:
+        calls = [(name, call) for name in contracts for call in self._waiting[name]]
+        if batch := [seen for name, call in calls for seen in self._waiting[name][call]]:
             await self._write(batch)
             self._mark(batch)  # a load may have come between
-            del self._waiting[: len(batch)]
-            self._stored = added
+        for name, call in calls:
+            del self._waiting[name][call]
 
     def _mark(self, sightings: Sequence[Sighting]) -> None:
         for seen in sightings:

@@ -149,3 +149,13 @@ async def test_a_capped_sample_of_each_reason_for_rejection_is_kept(store):
         later = rejections(Reason.NO_KEY, range(6000, 7000)) + rejections(Reason.NO_TIME, [0])
         await sample.keep(later)
     assert len(await store.rejections(SCOPE, 1000)) == 100 + 3 + 1
+
+
+async def test_a_few_rows_do_not_travel_with_another_lanes_flood(open_store, gateway):
+    async with writing(open_store(url=gateway.url)) as writer:
+        gateway.inserts.clear()
+        flood = writer.write(Lane(SCOPE), RUNS, padded(1000, 10, "flood"))
+        await writer.write(Lane(SCOPE), RUNS, padded(2, 10, "quiet"))
+        assert not flood.done()
+        assert await flood == set()
+    assert len(gateway.inserts) == 2

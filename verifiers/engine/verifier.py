@@ -19,7 +19,7 @@ from verifiers.engine.look import EventLook, Look
 from verifiers.engine.parked import Parked, pack, unpack
 from verifiers.engine.record import Recorder
 from verifiers.engine.rounds import Entry, Rounds
-from verifiers.engine.schedule import Watch
+from verifiers.engine.schedule import CONFIRM_AFTER, Watch
 from verifiers.model.bugs import our_bug
 from verifiers.model.events import Event
 from verifiers.model.memory import Account, Hold, cost
@@ -290,7 +290,9 @@ class Verifier:
         if case.on_wait:
             leave_at = case.taken_up + STAY
             behind = not case.looking and any(watch.busy for watch in waiting)
-            idle = not case.looking and wake_at > max(leave_at, now + _SOON)
+            # A first look that came late would else be parked only to be confirmed.
+            soon = CONFIRM_AFTER if now < leave_at and not behind else _SOON
+            idle = not case.looking and wake_at > max(leave_at, now + soon)
             if idle and behind and now < leave_at:
                 idle, wake_at = False, leave_at
             if (idle and not case.idle) or now >= case.tell_at:

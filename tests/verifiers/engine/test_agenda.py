@@ -154,3 +154,19 @@ def test_a_case_that_is_let_go_is_freed_long_before_it_is_due():
 
 class Holder:
     pass
+
+
+def test_a_case_is_not_put_away_only_for_the_look_that_confirms_a_late_first_one():
+    idle, late = [], Scripted(lambda *_: {"paid": False}, takes=2)
+    contract = contract_of(OBSERVE.replace("5s", "1m") + BROKEN)
+
+    async def main():
+        gates = {"db": Gate("db", late, ComponentSettings(), clock), "slow": None}
+        ended = asyncio.get_running_loop().create_future()
+        async with Verifier(contract, gates, clock).running() as verifier:
+            old = replace(event_of(contract, {}), time_ns=round((clock() - 3600) * 1e9))
+            verifier.submit("t", old, ended.set_result, lambda case: idle.append(case.idle))
+            return await ended
+
+    assert virtually(main()).outcome == "fail"
+    assert not any(idle)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Pending events make no cycles, yet searching them every 700 objects takes a fifth of the CPU.
-_NEW_OBJECTS = 50_000
+_NEW_OBJECTS = 400_000
 _COLLECT_EVERY = 30.0
 # Left alone, glibc keeps freed buffers of up to 32 MiB in a heap for each thread, which doubled the
 # resident size under large events. These are M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX.

@@ -15,8 +15,9 @@ class Batches(Generic[T]):
         self._due = asyncio.Event()
 
     def add(self, item: T, *, at_once: bool = False) -> None:
+        if not self._items:
+            self._some.set()
         self._items.append(item)
-        self._some.set()
         if at_once or len(self._items) == BATCH:
             self._due.set()
 

@@ -5,7 +5,6 @@ extended by its fingerprint, so a repeat finds its run under one of the two, in 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import structlog
 from msgspec.structs import replace
@@ -20,17 +19,13 @@ from verifiers.model.values import Value, dig
 log = structlog.get_logger()
 
 
-class TraceIds(NamedTuple):
-    first: str
-    own: str  # no other event can have it; the same as `first` if that is true of both
-
-
-def trace_ids(scope: RunScope, event: Event) -> TraceIds:
+def trace_ids(scope: RunScope, event: Event) -> tuple[str, str]:
+    """Its first, and its own, which no other event can have. They are one if that holds of both."""
     first = scope.trace_id(event.key, *event.identity)
     fingerprint = event.meta.get("fingerprint")
     if fingerprint is None or fingerprint == event.identity[-1]:
-        return TraceIds(first, first)
-    return TraceIds(first, scope.trace_id(event.key, *event.identity, fingerprint))
+        return first, first
+    return first, scope.trace_id(event.key, *event.identity, fingerprint)
 
 
 def is_run_of(event: Event, stored: StoredEvent) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from sqa_tail.sources.base import Delivery
 from sqa_tail.store.due import Entry, Queue
 from verifiers.contract.compiled import Contract
@@ -79,11 +81,10 @@ class Saved:
     unparkable: bool = False  # it has to stay in memory
 
 
-@dataclass(slots=True, eq=False)
-class Work:
+class Work(Struct, eq=False):
     """One run to be, and every delivery that waits for it."""
 
-    own_id: str  # see `TraceIds`
+    own_id: str  # see `trace_ids`
     trace_id: str  # its first, until that turns out to be another event's
     time_ns: int
     item: Event | Job | Run | None  # None if it was taken up from the store

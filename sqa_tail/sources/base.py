@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol
 
+from msgspec import Struct
 from pydantic import PlainValidator, WithJsonSchema
 
 from sqa_tail.sources.arrival import Delays
@@ -68,7 +69,7 @@ def _start(value: Any) -> Start:
 StartField = Annotated[Start, PlainValidator(_start), WithJsonSchema({"type": "string"})]
 
 
-class Delivery(NamedTuple):
+class Delivery(Struct, frozen=True, gc=False):
     """A sampled event or a rejection, which the checkpoint must not pass until it is stored."""
 
     item: Any  # an Event or a Rejection; from a sweep, any of the pipeline's items

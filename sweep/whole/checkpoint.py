@@ -77,13 +77,13 @@ class WalkCheckpoint:
         progress.passed_over += step.passed_over
         for address, item in step.suspects:
             self._pending[id(item)] = (
-                _Suspect(address, trace_ids(self._sweep.scope, item).own, int(item.identity[0]))
+                _Suspect(address, trace_ids(self._sweep.scope, item)[-1], int(item.identity[0]))
                 if isinstance(item, Event)
                 else _Suspect(address)
             )
 
     def stored(self, deliveries: Sequence[Delivery]) -> None:
-        for item, *_ in deliveries:
+        for item in (delivery.item for delivery in deliveries):
             del self._pending[id(item)]
             if isinstance(item, Rejection):
                 self._rejected[str(item.reason)] += 1

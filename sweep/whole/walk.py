@@ -166,7 +166,7 @@ class Walk:
     def _read(self, row: SourceRow) -> Event | Rejection | PassedOver:
         item = read_row(self._table, row)
         if isinstance(item, Rejection) and item.reason in (Reason.NO_TIME, Reason.ABSURD_TIME):
-            return read_row(self._table, row._replace(cursor=0), reader=self._untimed)
+            return read_row(self._table, structs.replace(row, cursor=0), reader=self._untimed)
         return item
 
     def _timed(self, item: Event | Rejection) -> Event | Rejection:

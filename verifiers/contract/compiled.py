@@ -104,7 +104,7 @@ class Contract:
     def sut(self) -> str:
         return self.spec.sut
 
-    @property
+    @cached_property
     def scenario(self) -> str:
         return self.spec.scenario
 

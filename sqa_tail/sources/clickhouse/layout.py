@@ -81,6 +81,8 @@ class TableLayout:
         data = dict(zip(self.columns, values, strict=False))
         for name in self._dotted:
             _nest(data, name)
+        if not self._respelt:
+            return data
         for field, text in zip(self._respelt, values[len(self.columns) :], strict=True):
             parent, last = dig(data, field.path[:-1]), field.path[-1]
             with suppress(IndexError, TypeError):

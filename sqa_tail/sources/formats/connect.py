@@ -84,15 +84,22 @@ def _split(raw: bytes) -> tuple[_Schema | None, Value]:
     return schema, payload
 
 
-def _split_as_before(raw: bytes) -> tuple[_Schema, Value] | None:
-    """A schema is most of a record, and comparing it costs far less than parsing it."""
+def with_known_schema(raw: bytes) -> tuple[_Schema, bytes] | None:
+    """The schema and the payload's text, if the record begins as a recent one did.
+
+    A schema is most of a record, and comparing it costs far less than parsing or skipping it.
+    """
     for schema in tuple(_recent):
         if raw.startswith(schema.opening) and raw.endswith(b"}"):
-            try:
-                return schema, parse_json(raw[len(schema.opening) - len(_OBJECT) : -1])
-            except NotJsonError:
-                return None
+            return schema, raw[len(schema.opening) - len(_OBJECT) : -1]
     return None
+
+
+def _split_as_before(raw: bytes) -> tuple[_Schema, Value] | None:
+    try:
+        return (known := with_known_schema(raw)) and (known[0], parse_json(known[1]))
+    except NotJsonError:
+        return None
 
 
 @lru_cache(maxsize=64)

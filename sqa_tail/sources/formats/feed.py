@@ -193,7 +193,7 @@ class Feed:
                 return self._changes.read(change, decoded.columns, meta, record.position)
         if envelope is None:
             return self._event(value, decoded.types, record, key)
-        change = unwrap(envelope, decoded._replace(value=value))
+        change = unwrap(envelope, Decoded(value, decoded.types))
         self._tombstones_delete = False
         return self._changes.read(change, decoded.columns, meta, record.position)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Protocol, TypedDict, TypeVar
 import mmh3
 import msgspec
 
+from sqa_tail.sources.formats.connect import with_known_schema
 from sqa_tail.sources.formats.envelopes import Envelope
 from sqa_tail.sources.formats.logical import from_connect_schema
 from sqa_tail.sources.sampling import Sampler
@@ -112,11 +113,14 @@ class Prefilter:
     def _changed(self, raw: bytes) -> tuple[str, Value]:
         """The operation, and the projection of the state after it."""
         assert self._envelope
-        envelope, change = self._envelope, self._decode_change(raw)
-        if envelope.op not in change:
+        envelope, convert = self._envelope, None
+        if known := with_known_schema(raw):
+            convert, change = known[0].convert, self._decode_change(known[1])
+        elif envelope.op not in (change := self._decode_change(raw)):
             schema, change = change.get("schema"), change["payload"]
-            if schema and (convert := from_connect_schema(bytes(schema))):
-                change = convert(_plain(change))
+            convert = schema and from_connect_schema(bytes(schema))
+        if convert:
+            change = convert(_plain(change))
         state = change.get(envelope.after)
         state = self._decode_state(state) if type(state) is str else state
         return OPERATIONS[change[envelope.op]], state

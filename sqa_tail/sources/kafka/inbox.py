@@ -17,6 +17,7 @@ from sqa_tail.sources.kafka.subscriber import (
     Subscriber,
     Subscription,
 )
+from verifiers.clients.errors import UnavailableError
 from verifiers.clients.outage import OutageDetector
 from verifiers.clients.retry import retry
 from verifiers.model.events import Event, PassedOver, Rejection
@@ -97,7 +98,10 @@ class Inbox(Subscriber):
             for records in self.slices(batch):
                 deliveries = []
                 for offset, record in records:
-                    item = await self._read(record)
+                    try:
+                        item = await self.feed.read(record)
+                    except UnavailableError:
+                        item = await self._read_again(record)
                     if self._governor and isinstance(item, Event):
                         item = await self._governor.pick(item, state.partition, batch.rate)
                     if isinstance(item, Event):
@@ -113,7 +117,7 @@ class Inbox(Subscriber):
                 await asyncio.sleep(0)  # other contracts get their turn
             read.done(self, state)
 
-    async def _read(self, record: Record) -> Event | Rejection | PassedOver | None:
+    async def _read_again(self, record: Record) -> Event | Rejection | PassedOver | None:
         try:
             read = partial(self.feed.read, record)
             item = await retry(read, longest_wait=1.0, failed=self._registry_failed)

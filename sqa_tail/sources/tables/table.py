@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, 
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
+from msgspec import Struct, field
+
 from sqa_tail.sources.base import SourceContext, SourceError
 from sqa_tail.sources.sampling import Sampler
 from sqa_tail.sources.tables.cursor import Buckets, Span
@@ -42,7 +44,7 @@ class Layout(NamedTuple):
     dated: bool = False  # the cursor holds only a date
 
 
-class SourceRow(NamedTuple):
+class SourceRow(Struct, frozen=True, gc=False):
     position: int  # in the order that was asked for
     address: Address
     cursor: int  # 0 if it has none
@@ -50,7 +52,7 @@ class SourceRow(NamedTuple):
     size: int  # bytes, roughly
     data: dict[str, Value]
     too_deep: str | None = None  # a column that is null in `data` for that reason
-    meta: Mapping[str, Value] = NO_META
+    meta: Mapping[str, Value] = field(default_factory=lambda: NO_META)
 
 
 class WalkOrder(NamedTuple):

@@ -40,6 +40,7 @@ from verifiers.model.times import Clock
 
 LINGER = 0.1
 _ASK_AGAIN_AFTER = 1.0  # by when another replica may have written of the same work
+_LOOKS_A_STEP, _MOST_STEPS = 256, 1000  # a revision has 20 bits
 _BYTES_IN_MEMORY = 4  # for each byte of a row
 
 
@@ -81,6 +82,14 @@ def has_row(run: Run) -> bool:
 def decided(run: Run) -> int:
     """Grows whenever the run's row has more to say."""
     return sum(1 + (c.outcome is not Outcome.UNKNOWN) for c in run.claims) + (not run.pending)
+
+
+def _least_revision(run: Run) -> int:
+    """Two replicas may each write a state of one run. The store keeps the higher revision, which
+    has to be the one that has ended, or else decided more, whatever their clocks say.
+    """
+    progress = decided(run) + 2 * len(run.gaps)
+    return _LOOKS_A_STEP * (min(progress, _MOST_STEPS) + _MOST_STEPS * (not run.pending))
 
 
 class Storing:
@@ -264,7 +273,7 @@ class Storing:
         """It goes to sqa_runs only if it has something new to say there."""
         head_start, at_ns = 0, clock_ns(run.verified_at)
         if saved.ended_ns is not None:
-            head_start = max(at_ns - saved.ended_ns, 0) + saved.revision * 1000
+            head_start = max(at_ns - saved.ended_ns, 0) + saved.revision
         line = run_line(saved.provenance, run, head_start)
         ends = not run.pending and saved.ended_ns is None
         if ends:
@@ -284,7 +293,7 @@ class Storing:
             times = wakes.wakes(case, due, now)
         else:
             times = wakes.held_wake(case, due, now, withheld=saved.unparkable)
-        saved.revision += 1
+        saved.revision = max(saved.revision + 1, _least_revision(parked.run))
         secret = self._cipher.encrypt(trace_id, parked.secrets)
         return State(saved.revision, times, b64encode(parked.state).decode(), secret)
 

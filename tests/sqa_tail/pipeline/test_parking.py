@@ -1,7 +1,7 @@
 """Work that waits is stored, and restarts, edits and outages change none of its verdicts."""
 
 import itertools
-from asyncio import sleep
+from asyncio import Event, sleep
 
 import pytest
 from structlog.testing import capture_logs
@@ -288,6 +288,34 @@ async def test_without_a_key_work_holds_the_checkpoint_and_its_decided_claims_ar
         await tail.idle()
     assert await site.outcomes() == {"a": {"paid": "pass", "invoiced": "pass"}}
     assert (len(site.announced), site.acknowledged, await site.left()) == (2, {"a"}, (0, 0))
+
+
+@scenario
+async def test_of_two_replicas_states_the_one_that_has_decided_more_stays(site):
+    contract, site.orders = shop("1d", within=40), {"a": SHIPPED}
+    deliveries = site.deliveries(contract, "a")
+    async with site.replica(contract, ahead=35) as sleeper:
+        insert, awake = sleeper.store.insert, Event()
+
+        async def once_awake(table, lines):
+            await awake.wait()
+            await insert(table, lines)
+
+        sleeper.store.insert = once_awake
+        await sleeper.put(deliveries)
+        await sleep(7)
+        assert site.announced == [("a", "paid", "fail")]
+        async with site.replica(contract) as other:
+            await other.put(deliveries)
+            await other.emptied()
+        awake.set()
+        await sleeper.emptied()
+    site.orders = {"a": PAID}
+    for _ in range(2):
+        site.skip(DAY)
+        async with site.replica(contract) as tail:
+            await tail.idle()
+    assert await site.outcomes() == {"a": {"paid": "fail", "invoiced": "pass"}}
 
 
 @scenario

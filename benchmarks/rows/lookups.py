@@ -26,7 +26,7 @@ def lookups(world):
         return clients.script(world, count, "orders_script", job)
 
     ours = Client("sqa-tail", partial(lookups_tail, world), FEW, world.scaled(MANY))
-    theirs = Client("Async script", script, FEW, FEW + world.scaled(800), goal=20)
+    theirs = Client("Async script", script, FEW, FEW + world.scaled(3000), goal=20)
     compare(world, "Two lookups, 100% sampled", ours, theirs)
     print(f"{clients.bytes_per_run(world, ours.last)} bytes stored per run.")
 

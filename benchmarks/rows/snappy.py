@@ -13,7 +13,7 @@ FEW, MANY = 50, 2400
 
 
 def snappy(world):
-    many, some = FEW + world.scaled(MANY), FEW + world.scaled(MANY // 6)
+    many, some = FEW + world.scaled(MANY), FEW + world.scaled(MANY // 2)
     topic = cache(lambda count: uvloop.run(backfill(world, count)))
 
     def script(boto3, count):

@@ -33,7 +33,8 @@ _REST = 0.25  # after a fetch that failed, or gave nothing though the log goes o
 _PATIENCE = 0.02  # for a subscriber that is only busy, before the others go on without it
 _NEAR = 10_000  # offsets from the end, within which the foremost subscriber needs no turn
 _HINDMOST_TURNS = 0.75
-_MOST_BYTES = 8 << 20
+# The client copies an answer several times. Up to this size, the allocator reuses the memory.
+_MOST_BYTES = 3 << 19
 
 
 class Stretch(NamedTuple):

@@ -10,12 +10,13 @@ from functools import partial
 from sqa_tail.pipeline import wakes
 from sqa_tail.pipeline.admission import Admission, Found
 from sqa_tail.pipeline.batches import Batches
+from sqa_tail.pipeline.changes import Changes
 from sqa_tail.pipeline.duplicates import has_other_content, trace_ids
 from sqa_tail.pipeline.encryption import CannotResumeError, Cipher
 from sqa_tail.pipeline.polling import Parking
 from sqa_tail.pipeline.rejections import RejectionSample
 from sqa_tail.pipeline.resuming import Resuming
-from sqa_tail.pipeline.storing import Changes, Storing, put_away
+from sqa_tail.pipeline.storing import Storing, put_away
 from sqa_tail.pipeline.unchecked import Unchecked
 from sqa_tail.pipeline.versions import Versions
 from sqa_tail.pipeline.work import GapTracker, InHand, Item, Job, Listener, Work

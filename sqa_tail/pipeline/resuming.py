@@ -10,8 +10,9 @@ from typing import Protocol
 import structlog
 
 from sqa_tail.pipeline import wakes
+from sqa_tail.pipeline.changes import Changes, decided, has_row
 from sqa_tail.pipeline.encryption import CannotResumeError, Cipher
-from sqa_tail.pipeline.storing import Changes, Storing, decided, has_row
+from sqa_tail.pipeline.storing import Storing
 from sqa_tail.pipeline.versions import Versions
 from sqa_tail.pipeline.work import InHand, Saved, Work
 from sqa_tail.store.due import SHARDS, Entry, Queue

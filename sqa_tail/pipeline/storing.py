@@ -7,23 +7,25 @@ delivered or taken up again, and `Changes.repair` completes it.
 
 import asyncio
 from base64 import b64encode
+from bisect import bisect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from sqa_tail.pipeline import wakes
 from sqa_tail.pipeline.admission import Admission, Found
 from sqa_tail.pipeline.batches import Batches
+from sqa_tail.pipeline.changes import Changes, decided, has_row, least_revision
 from sqa_tail.pipeline.duplicates import renamed
 from sqa_tail.pipeline.encryption import Cipher
 from sqa_tail.pipeline.work import Falsified, GapTracker, InHand, Job, Listener, Saved, Work
 from sqa_tail.pipeline.writer import Lane, Writer
-from sqa_tail.store.due import DUE, Entry, entry_line
+from sqa_tail.store.due import DUE, entry_line
 from sqa_tail.store.inserts import RUNS
 from sqa_tail.store.parked import (
     CONTRACTS,
     PARKED,
     UNPARKED,
-    ParkedRun,
     State,
     contract_line,
     unparked_line,
@@ -34,34 +36,13 @@ from sqa_tail.store.truncate import MAX_ROW_BYTES, cut_down
 from verifiers.contract.compiled import Contract
 from verifiers.engine.parked import Parked
 from verifiers.engine.verifier import Case, Verifier
-from verifiers.model.outcomes import Outcome
 from verifiers.model.results import Run
 from verifiers.model.times import Clock
 
 LINGER = 0.1
+_WORTH_AN_INSERT = 500  # runs, which need not wait for more
 _ASK_AGAIN_AFTER = 1.0  # by when another replica may have written of the same work
-_LOOKS_A_STEP, _MOST_STEPS = 256, 1000  # a revision has 20 bits
 _BYTES_IN_MEMORY = 4  # for each byte of a row
-
-
-@dataclass
-class Changes:
-    """Written together, in the order of these fields."""
-
-    states: list[bytes] = field(default_factory=list)
-    runs: list[bytes] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
-    unparked: list[bytes] = field(default_factory=list)
-    spent: list[Entry] = field(default_factory=list)
-    refused: set[int] = field(default_factory=set)  # afterwards: of `runs`, those not stored
-
-    def repair(self, parked: ParkedRun) -> None:
-        """What follows a state, in case its writer was killed."""
-        run, provenance, _ = parked.stored
-        if has_row(run):
-            shared = provenance_values(provenance)
-            self.runs.append(run_line(shared, run, parked.head_start, parked.stored.cut))
-        self.entries += parked.entries
 
 
 @dataclass
@@ -73,23 +54,6 @@ class _Batch(Changes):
     done: list[Work] = field(default_factory=list)  # with no state to write
     saving: list[Work] = field(default_factory=list)  # one for each of `states`
     last: set[Work] = field(default_factory=set)  # of those, the ones that this write lets go
-
-
-def has_row(run: Run) -> bool:
-    return bool(run.gaps) or not run.pending
-
-
-def decided(run: Run) -> int:
-    """Grows whenever the run's row has more to say."""
-    return sum(1 + (c.outcome is not Outcome.UNKNOWN) for c in run.claims) + (not run.pending)
-
-
-def _least_revision(run: Run) -> int:
-    """Two replicas may each write a state of one run. The store keeps the higher revision, which
-    has to be the one that has ended, or else decided more, whatever their clocks say.
-    """
-    progress = decided(run) + 2 * len(run.gaps)
-    return _LOOKS_A_STEP * (min(progress, _MOST_STEPS) + _MOST_STEPS * (not run.pending))
 
 
 class Storing:
@@ -118,6 +82,7 @@ class Storing:
         self._clock = clock
         self._queue = Batches[Work](LINGER)
         self._urgent = False
+        self._being_written, self._written = 0, asyncio.Event()  # bytes, as they are held
         self._contracts: dict[Contract, asyncio.Future[set[int]]] = {}
 
     def add(self, work: Work, *, at_once: bool = False) -> None:
@@ -141,9 +106,31 @@ class Storing:
             while True:
                 batch = await self._queue.take()
                 urgent, self._urgent = self._urgent, False
-                if shared := [w for w in batch if w.trace_id != w.own_id and not w.saved]:
-                    await self._admission.keep_ids_apart(shared)
-                tasks.create_task(self._store(batch, urgent))
+                urgent = urgent or len(batch) > _WORTH_AN_INSERT
+                while batch:
+                    count, size = await self._room_for(batch)
+                    part, batch = batch[:count], batch[count:]
+                    if shared := [w for w in part if w.trace_id != w.own_id and not w.saved]:
+                        await self._admission.keep_ids_apart(shared)
+                    tasks.create_task(self._store_part(part, size, urgent or bool(batch)))
+
+    async def _room_for(self, works: Sequence[Work]) -> tuple[int, int]:
+        """How many may be written now, and their size. Their rows take several times as much."""
+        most = self._hand.memory.write_bytes
+        while self._being_written > most // 2:
+            self._written.clear()
+            await self._written.wait()
+        sizes = list(accumulate(work.size + work.run_size for work in works))
+        count = max(1, bisect(sizes, most - self._being_written))
+        self._being_written += sizes[count - 1]
+        return count, sizes[count - 1]
+
+    async def _store_part(self, works: Sequence[Work], size: int, at_once: bool) -> None:
+        try:
+            await self._store(await self._still_ours(works), at_once)
+        finally:
+            self._being_written -= size
+            self._written.set()
 
     async def write(self, changes: Changes, *, at_once: bool = False) -> set[int]:
         """Gives the indexes of the states that the store refused."""
@@ -181,7 +168,6 @@ class Storing:
         return [work for work in works if work not in overtaken]
 
     async def _store(self, works: Sequence[Work], at_once: bool) -> None:
-        works = await self._still_ours(works)
         batch, memory = _Batch(), self._hand.memory
         for work in works:
             work.changed = False
@@ -197,7 +183,6 @@ class Storing:
         size = _BYTES_IN_MEMORY * sum(map(len, batch.runs + batch.states))
         memory.runs.charge(size)
         try:
-            at_once = at_once or len(works) > 500
             if self.gaps:  # once its run is stored, an event is not judged again
                 runs = [*batch.ended.values(), *batch.so_far]
                 at_once |= await self.gaps.judged(runs, batch.failed, at_once)
@@ -293,7 +278,7 @@ class Storing:
             times = wakes.wakes(case, due, now)
         else:
             times = wakes.held_wake(case, due, now, withheld=saved.unparkable)
-        saved.revision = max(saved.revision + 1, _least_revision(parked.run))
+        saved.revision = max(saved.revision + 1, least_revision(parked.run))
         secret = self._cipher.encrypt(trace_id, parked.secrets)
         return State(saved.revision, times, b64encode(parked.state).decode(), secret)
 

@@ -203,6 +203,12 @@ class Account:
         """How many raw bytes its source should read at once. Ask each time, as contracts come."""
         return max(self.memory.limit // 64 // max(self.memory.pools[0].shares, 1), 64 * KIB)
 
+    @property
+    def write_bytes(self) -> int:
+        """How much of its work should be on its way to the result store at once."""
+        share = self.events.used / max(self.memory.pools[0].used, 1)
+        return max(int(self.memory.limit // 10 * share), MIB)
+
     def close(self) -> None:
         """Gives back whatever is still charged."""
         for share in self._shares:

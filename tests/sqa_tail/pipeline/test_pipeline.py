@@ -4,7 +4,7 @@ import asyncio
 
 from sqa_tail.sources.base import Delivery
 from tests.kit.engine import event_of, virtually
-from tests.kit.pipeline import CONTRACT, running
+from tests.kit.pipeline import CONTRACT, World, running
 from verifiers.model.events import Reason, Rejection
 
 
@@ -63,3 +63,20 @@ def test_an_abandoned_lane_is_dropped_and_can_be_delivered_anew():
             assert sorted(run.key for run in world.written) == ["a", "b"]
 
     virtually(main())
+
+
+def test_large_runs_are_written_a_few_at_a_time():
+    class Counting(World):
+        def stored(self, runs):
+            batches.append(len(runs))
+
+    async def main():
+        async with running(world=Counting()) as (pipeline, world):
+            events = ({"id": n, "ok": True, "body": "x" * 10**6} for n in range(40))
+            await pipeline.put([Delivery(event_of(CONTRACT, e), 0, e["id"]) for e in events])
+            await pipeline.emptied()
+        return world.acknowledged
+
+    batches = []
+    assert sorted(virtually(main())) == list(range(40))
+    assert max(batches) <= 14

@@ -65,11 +65,11 @@ async def _ask_the_store(world, count):
     async def scorecard():
         assert len([row async for row in store.rows(window)]) == 6000
 
-    found = {}
+    found, now = {}, end / NS
     for label, ask in {
         "Which of 2,000 events are stored": already_stored,
         "A scorecard's window of 6,000": scorecard,
-        "The last hour's failing keys": lambda: recall(store, [failing_keys], end / NS - 3600),
+        "The last hour's failing keys": lambda: recall(store, [failing_keys], now - 3600, now),
     }.items():
         before = _rows_read(world)
         await ask()

@@ -132,9 +132,11 @@ class RunReader:
                 if row["trace_id"] not in given:
                     yield read_row(row)
 
-    async def gap_rows(self, selection: Selection) -> AsyncGenerator[Row, None]:
-        """The GAP_COLUMNS of the same runs as `runs`."""
-        async for page in self._pages("sqa_runs", selection, GAP_COLUMNS, ROWS_PER_PAGE):
+    async def gap_rows(
+        self, selection: Selection, columns: str = GAP_COLUMNS
+    ) -> AsyncGenerator[Row, None]:
+        """Of the same runs as `runs`. The columns must include `time_ns` and `trace_id`."""
+        async for page in self._pages("sqa_runs", selection, columns, ROWS_PER_PAGE):
             for row in page:
                 yield row
 

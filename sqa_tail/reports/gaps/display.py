@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from sqa_tail.reports.gaps.find import GapReport
-from sqa_tail.reports.gaps.listing import OUR_COLUMN, GapListing, ListedGap, list_line
+from sqa_tail.reports.gaps.listing import OUR_COLUMN, GapListing, ListedGap, list_line, marked
 from sqa_tail.reports.gaps.sentences import findings, headline
 from sqa_tail.reports.terminal import console, json_text, plain, print_line
 from sqa_tail.reports.text import clipped, to_the_second
@@ -69,10 +69,6 @@ def _summary(out: Console, found: GapReport) -> None:
         out.print(plain(f"  {label:<11}", "bold") + plain(sentence), soft_wrap=True)
 
 
-def _claim(gap: ListedGap) -> str:
-    return f"{gap.claim} ({', '.join(gap.marks)})" if gap.marks else gap.claim
-
-
 def _newest(out: Console, gaps: list[ListedGap], count: int) -> None:
     headings = ("Key and time", "Claim", "Expected, then observed")
     table = Table(*(Column(h, overflow="fold") for h in headings), box=None, header_style="dim")
@@ -82,7 +78,7 @@ def _newest(out: Console, gaps: list[ListedGap], count: int) -> None:
         )
         table.add_row(
             Text("\n").join([plain(key, "bold"), plain(to_the_second(gap.event_time), "dim")]),
-            plain(_claim(gap)),
+            plain(marked(gap.claim, gap.extra, gap.shadow)),
             Text("\n").join([plain(expected), plain(observed, "red")]),
         )
     out.print(table)
@@ -93,6 +89,5 @@ def _newest(out: Console, gaps: list[ListedGap], count: int) -> None:
 
 async def _tsv(listing: GapListing) -> None:
     sys.stdout.write("event_time\tevent_key\tclaim\texpected\tobserved\n")
-    async for gap in listing.all():
-        cells = (gap.event_time, gap.event_key, _claim(gap), gap.expected, gap.observed)
+    async for cells in listing.brief():
         sys.stdout.write("\t".join(map(tsv_cell, cells)) + "\n")

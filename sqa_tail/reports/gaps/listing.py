@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from sqa_tail.store.query import RunReader, Selection
 from sqa_tail.store.rows import GAP_COLUMNS, Row, read_gaps
@@ -17,6 +17,9 @@ from verifiers.model.values import Value, decode
 KEYS_PER_PAGE = 50_000
 OUR_COLUMN = "event_key"
 OUR_CSV = (OUR_COLUMN, "contract", "claim", "state")  # how the console's heading begins
+_BRIEF_COLUMNS = (
+    "toUnixTimestamp64Nano(event_time) AS time_ns, trace_id, event_key, extra, shadow, gaps"
+)
 _PLACE = "(toUnixTimestamp64Nano(event_time), trace_id)"
 
 
@@ -35,7 +38,25 @@ class ListedGap(Struct, frozen=True, kw_only=True):
 
     @property
     def marks(self) -> list[str]:
-        return [mark for mark in ("extra", "shadow") if getattr(self, mark)]
+        return _marks(self.extra, self.shadow)
+
+
+class _BriefGap(Struct, gc=False):
+    claim: str
+    expected: str
+    observed: str
+
+
+_read_brief = json.Decoder(list[_BriefGap]).decode
+
+
+def _marks(extra: bool, shadow: bool) -> list[str]:
+    return ["extra"] * extra + ["shadow"] * shadow
+
+
+def marked(claim: str, extra: bool, shadow: bool) -> str:
+    marks = _marks(extra, shadow)
+    return f"{claim} ({', '.join(marks)})" if marks else claim
 
 
 def _gaps_of(row: Row, claim: str | None) -> Iterator[ListedGap]:
@@ -73,6 +94,15 @@ class GapListing:
         async for row in self._store.gap_rows(self._selection):
             for gap in _gaps_of(row, self._claim):
                 yield gap
+
+    async def brief(self) -> AsyncIterator[tuple[str, ...]]:
+        """Each one's time, key, claim, expected and observed, for less than `all` costs."""
+        async for row in self._store.gap_rows(self._selection, _BRIEF_COLUMNS):
+            for gap in _read_brief(row["gaps"]):
+                if self._claim in (None, gap.claim):
+                    claim = marked(gap.claim, row["extra"], gap.claim in row["shadow"])
+                    time = format_time(row["time_ns"])
+                    yield time, row["event_key"], claim, gap.expected, gap.observed
 
     async def newest(self, limit: int) -> list[ListedGap]:
         sql = f"SELECT {_PLACE} AS place FROM $runs ORDER BY place DESC LIMIT {limit:d}"

@@ -7,10 +7,14 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
+
+from verifiers.model.memory import Memory
 
 # Pending events make no cycles, yet searching them every 700 objects takes a fifth of the CPU.
 _NEW_OBJECTS = 400_000
 _COLLECT_EVERY = 30.0
+_WHOLE_EVERY = 20  # collections, while idle
 # A request in a thread waits this long for a busy event loop, at each of its dozens of steps.
 _SWITCH_EVERY = 0.001
 # Left alone, glibc keeps freed buffers of up to 32 MiB in a heap for each thread, which doubled the
@@ -35,8 +39,14 @@ def tuned_gc() -> Iterator[None]:
         gc.unfreeze()
 
 
-async def collect_periodically() -> None:
-    """A few objects in a cycle can hold megabytes, and would never reach the threshold."""
-    while True:
+async def collect_periodically(memory: Memory) -> None:
+    """A few objects in a cycle can hold megabytes, and would never reach the threshold.
+
+    Searching the old objects too is a fifth of an idle tail's work. They hold events only if some
+    were in hand at the last collection.
+    """
+    had_work = False
+    for number in count(1):
         await asyncio.sleep(_COLLECT_EVERY)
-        gc.collect()
+        gc.collect(2 if had_work or memory.used or number % _WHOLE_EVERY == 0 else 1)
+        had_work = memory.used > 0

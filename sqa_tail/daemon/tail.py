@@ -110,7 +110,7 @@ class Tail:
         background = [
             start(self._watch()),
             start(self._identify_files()),
-            start(collect_periodically()),
+            start(collect_periodically(services.memory)),
         ]
         reloading = None
         if self._reloader and not self._until_idle:

@@ -14,7 +14,6 @@ from sqa_tail.config.settings import Settings
 from sqa_tail.daemon.contract_tail import ContractTail
 from sqa_tail.daemon.endpoints import Health, serving
 from sqa_tail.daemon.failure import cause_of
-from sqa_tail.daemon.gc_tuning import collect_periodically, tuned_gc
 from sqa_tail.daemon.listener import log_healed
 from sqa_tail.daemon.metrics import catalogue
 from sqa_tail.daemon.metrics.gaps import GapGauges, publish_deliveries
@@ -25,6 +24,7 @@ from sqa_tail.daemon.services import Services
 from sqa_tail.daemon.tracing import exporting
 from sqa_tail.daemon.turn import identify_files
 from sqa_tail.notify.notifier import Notifier
+from sqa_tail.pipeline.gc_tuning import collect_periodically, tuned_gc
 from sqa_tail.pipeline.polling import ParkedWork
 from sqa_tail.pipeline.writer import Writer
 from sqa_tail.sources.base import unless_stopped

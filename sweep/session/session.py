@@ -20,6 +20,7 @@ from sqa_tail.config import wiring
 from sqa_tail.config.logs import without_secrets
 from sqa_tail.config.settings import Settings
 from sqa_tail.daemon.tracing import exporting
+from sqa_tail.pipeline.gc_tuning import collect_periodically, tuned_gc
 from sqa_tail.pipeline.pipeline import Item, Pipeline
 from sqa_tail.pipeline.writer import Writer
 from sqa_tail.reports.scorecard.builder import ScorecardBuilder
@@ -68,8 +69,13 @@ async def open_sweep(
         sweep = Sweep(settings, options, store, gates, stop or asyncio.Event(), changes)
         if stop is None:
             on_interrupt(sweep.stop.set)
-        async with sweep.verifier.running():
-            yield sweep
+        collecting = asyncio.create_task(collect_periodically(sweep.memory.memory))
+        try:
+            with tuned_gc():
+                async with sweep.verifier.running():
+                    yield sweep
+        finally:
+            collecting.cancel()
 
 
 class Sweep:

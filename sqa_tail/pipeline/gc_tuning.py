@@ -29,7 +29,7 @@ def tuned_gc() -> Iterator[None]:
             ctypes.CDLL(None).mallopt(option, value)
     before, interval = gc.get_threshold(), sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_EVERY)
-    gc.freeze()  # modules and the contract live as long as the tail does
+    gc.freeze()  # modules and the contract live to the end
     gc.set_threshold(_NEW_OBJECTS, *before[1:])
     try:
         yield

@@ -49,6 +49,7 @@ ROWS = COMPARISONS | {
     "databases": databases.databases,
     "help": footprint.help_text,
     "memory": footprint.memory,
+    "sweep": footprint.sweep,
     "bounds": bounds.bounds,
     "parked": parked.parked,
 }

@@ -1,12 +1,14 @@
 """Memory as backlog and work add up, and the time that `--help` takes."""
 
+import json
 import statistics
 
 from benchmarks.clients import PROGRAM
 from benchmarks.process import run
 from benchmarks.report import goal, table
-from benchmarks.rows.lookups import lookups_tail
+from benchmarks.rows.lookups import CONTRACT, lookups_tail, source_and_components
 from benchmarks.rows.sampling import BACKLOG, kafka_tail
+from tests.servers.base import unique_name
 
 
 def memory(world):
@@ -25,6 +27,35 @@ def memory(world):
     ]
     rows = [(label, peak, goal("250 MB", peak < 250)) for label, peak in peaks]
     table("Memory", ("Work", "Peak MB", "Goal"), rows)
+
+
+def sweep(world):
+    sizes = world.scaled(50_000), world.scaled(500_000)
+    usages = [_sweep(world, count) for count in sizes]
+    rows = [
+        (count, f"{usage.wall:.0f}", f"{usage.cpu:.0f}", usage.peaks[-1])
+        for count, usage in zip(sizes, usages, strict=True)
+    ]
+    table("A sweep of the `lookups` work", ("Events", "Wall s", "CPU s", "Peak MB"), rows)
+
+
+def _sweep(world, count):
+    name, (source, components) = unique_name(), source_and_components(world, count)
+    (folder := world.directory / name).mkdir()
+    settings = {
+        "environment": name,
+        "contract": str(CONTRACT),
+        "source": source,
+        "components": components,
+        "results": {"url": world.clickhouse.dsn, "database": name},
+    }
+    (folder / "sqa.yaml").write_text(json.dumps(settings))
+    usage = run([PROGRAM, "sweep", "--since", "3d", "--out", "out", "--json"], folder, code=1)
+    summary, fails = json.loads(usage.output), (folder / "out" / "fails.tsv").read_text()
+    found = summary["status"], summary["scorecard"]["runs"], len(fails.splitlines()[1:])
+    if found != ("complete", count, count // 50):
+        raise SystemExit(f"one in fifty of {count:,} events fails, but: {summary['verdict']}")
+    return usage
 
 
 def help_text(world):

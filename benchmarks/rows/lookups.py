@@ -10,13 +10,18 @@ CONTRACT = clients.CONTRACTS / "lookups.yaml"
 FEW, MANY = 200, 40_000
 
 
-def lookups_tail(world, count, contract=CONTRACT, workers=1):
+def source_and_components(world, count):
     world.orders.store(count)
     source = clients.kafka_source(world, world.orders.topic(count))
     components = {
         "mongodb": {"url": f"{world.mongodb.url}/shop"},
         "clickhouse": {"url": world.clickhouse.dsn},
     }
+    return source, components
+
+
+def lookups_tail(world, count, contract=CONTRACT, workers=1):
+    source, components = source_and_components(world, count)
     return clients.tail(world, count, contract, source, 1, components, workers=workers)
 
 

@@ -90,9 +90,13 @@ class Ledger:
             del self._waiting[name][call]
 
     def _mark(self, sightings: Sequence[Sighting]) -> None:
+        failed = defaultdict[str, list[Sighting]](list)
         for seen in sightings:
             if not seen.held:
-                self.open_keys.add(seen.contract, seen.key, seen.at_ns / NS)
+                failed[seen.contract].append(seen)
+        for contract, some in failed.items():
+            times = [seen.at_ns / NS for seen in some]
+            self.open_keys.add(contract, {seen.key for seen in some}, min(times), max(times))
 
     async def _write(self, batch: Sequence[Sighting]) -> None:
         contracts, keys = {seen.contract for seen in batch}, {seen.key for seen in batch}

@@ -2,6 +2,8 @@
 
 import asyncio
 from array import array
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from sqa_tail.store.gap_rows import KEY_BITS, GapRows, key_bit
 from verifiers.clients.errors import ComponentError
@@ -13,6 +15,13 @@ _INSERT_SHOWS_WITHIN = 5  # seconds; one that takes longer is found by the next 
 _LOAD_EVERY = 900.0  # which also drops the keys that have healed
 
 
+class _Failures(NamedTuple):
+    contract: str
+    first: float
+    last: float
+    bits: list[int]
+
+
 class OpenKeys:
     """It is never wrong to ask. Until it is loaded, every key may have a gap."""
 
@@ -22,7 +31,7 @@ class OpenKeys:
         self.loaded = False
         self._rows, self._clock = rows, clock
         self._words = array("Q")  # empty while no gap is open
-        self._meanwhile: list[tuple[str, float, int]] | None = None  # added during a load
+        self._meanwhile: list[_Failures] | None = None  # added during a load
         self._since = 0
         self._load_at = 0.0
         self._outage = OutageDetector("open gaps cannot be read", "open gaps can be read")
@@ -36,10 +45,12 @@ class OpenKeys:
         bit = key_bit(contract, key)
         return bool(self._words[bit >> 6] >> (bit & 63) & 1)
 
-    def add(self, contract: str, key: str, failed_at: float) -> None:
-        self._add(contract, failed_at, [bit := key_bit(contract, key)])
+    def add(self, contract: str, keys: Iterable[str], first: float, last: float) -> None:
+        """They failed between these times."""
+        failures = _Failures(contract, first, last, [key_bit(contract, key) for key in keys])
+        self._add(*failures)
         if self._meanwhile is not None:
-            self._meanwhile.append((contract, failed_at, bit))
+            self._meanwhile.append(failures)
 
     async def run(self) -> None:
         """Learns what other replicas and sweeps find."""
@@ -63,8 +74,8 @@ class OpenKeys:
         self._words = table = array("Q", bytes(KEY_BITS // 8 * bool(failed)))
         for number, word in words if failed else ():
             table[number] = word
-        for contract, failed_at, bit in ours:
-            self._add(contract, failed_at, [bit])
+        for failures in ours:
+            self._add(*failures)
         self._since, self._load_at = server_time - _INSERT_SHOWS_WITHIN, began + _LOAD_EVERY
         self.loaded = True
 
@@ -72,12 +83,11 @@ class OpenKeys:
         news, server_time = await self._rows.newly_failed(self._since)
         self._since = server_time - _INSERT_SHOWS_WITHIN
         for contract, (first, last), bits in news:
-            self._add(contract, first / 1000, [])
-            self._add(contract, last / 1000, bits)
+            self._add(contract, first / 1000, last / 1000, bits)
 
-    def _add(self, contract: str, failed_at: float, bits: list[int]) -> None:
-        self.last_failed[contract] = max(failed_at, self.last_failed.get(contract, 0.0))
-        self.first_failed[contract] = min(failed_at, self.first_failed.get(contract, failed_at))
+    def _add(self, contract: str, first: float, last: float, bits: list[int]) -> None:
+        self.last_failed[contract] = max(last, self.last_failed.get(contract, 0.0))
+        self.first_failed[contract] = min(first, self.first_failed.get(contract, first))
         if not self._words:
             self._words = array("Q", bytes(KEY_BITS // 8))
         for bit in bits:

@@ -46,7 +46,7 @@ class Tracker:
                 yield self._sighting(run, result)._replace(held=by)
 
     def _failures(self, failed: Falsified) -> Iterator[Sighting]:
-        run = failed.run
+        run, for_later = failed.run, self._for_later(failed)
         for result in failed.claims:
             # A claim on trial, or one that is only a MAY, asks nobody for a repair.
             if result.shadow or result.outcome is Outcome.PASS:
@@ -57,7 +57,7 @@ class Tracker:
                 yield Sighting(
                     *seen[:6],
                     *(run.trace_id, _storable(gap.expected), _storable(gap.observed)),
-                    *self._for_later(failed, result.id),
+                    *for_later[result.id],
                     run.event,
                 )
             if late:  # all that it expects is there
@@ -71,17 +71,26 @@ class Tracker:
             event_ns = run.time_ns
         return Sighting(self._name, key, result.id, whole_ms(result.at), event_ns)
 
-    def _for_later(self, failed: Falsified, claim_id: str) -> tuple[str, str, str]:
-        """Why it cannot be looked at again, or else the state and the secret that this takes."""
-        claim = next(claim for claim in failed.contract.claims if claim.id == claim_id)
-        if not claim.needs and not claim.unless_needs:
-            return NO_LOOKUP, "", ""
-        state, secrets = pack(claim, failed.event, failed.run)
-        if secrets and not self._cipher:
-            return NO_KEY, "", ""
-        if len(state) + len(secrets or b"") > MAX_ROW_BYTES:
-            return TOO_LARGE, "", ""
-        return "", b64encode(state).decode(), self._cipher.encrypt(failed.run.trace_id, secrets)
+    def _for_later(self, failed: Falsified) -> dict[str, tuple[str, str, str]]:
+        """By claim: why it cannot be looked at again, or the state and secret that this takes."""
+        names = {result.id for result in failed.claims}
+        found = dict.fromkeys(names, (NO_LOOKUP, "", ""))
+        claims = [
+            c for c in failed.contract.claims if c.id in names and (c.needs or c.unless_needs)
+        ]
+        if not claims:
+            return found
+        state, by_claim = pack(claims, failed.event, failed.run)
+        text = b64encode(state).decode()
+        for claim in claims:
+            secrets = by_claim.get(claim.id)
+            if secrets and not self._cipher:
+                found[claim.id] = NO_KEY, "", ""
+            elif len(state) + len(secrets or b"") > MAX_ROW_BYTES:
+                found[claim.id] = TOO_LARGE, "", ""
+            else:
+                found[claim.id] = "", text, self._cipher.encrypt(failed.run.trace_id, secrets)
+        return found
 
 
 def _storable(text: str) -> str:

@@ -5,7 +5,7 @@ A packed event is a stored format, as a parked case is.
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
@@ -46,8 +46,8 @@ class Failed(Struct, omit_defaults=True):
     hidden: tuple[tuple[str, ...], ...] = ()  # where it is still redacted
 
 
-def pack(claim: Claim, event: Event, run: Run) -> tuple[bytes, bytes | None]:
-    """The event as the run shows it. Then, if the claim reads any, its redacted values in clear."""
+def pack(claims: Iterable[Claim], event: Event, run: Run) -> tuple[bytes, dict[str, bytes]]:
+    """The event as the run shows it. Then its redacted values in clear, by claim that reads any."""
     fields: _Fields = {}
     hidden: list[tuple[str, ...]] = []
     for root, real, shown in (("event", event.data, run.event), ("meta", event.meta, run.meta)):
@@ -58,8 +58,9 @@ def pack(claim: Claim, event: Event, run: Run) -> tuple[bytes, bytes | None]:
     stored = Event(
         run.key, event.time_ns, event.identity[:1], data, meta, event.position, origin=event.origin
     )
-    needed = hidden and _reads(claim, event, hidden)
-    return to_bytes(Failed(stored, tuple(hidden))), to_bytes(Secrets(fields)) if needed else None
+    readers = [claim.id for claim in claims if _reads(claim, event, hidden)] if hidden else []
+    secrets = dict.fromkeys(readers, to_bytes(Secrets(fields))) if readers else {}
+    return to_bytes(Failed(stored, tuple(hidden))), secrets
 
 
 class Secrets(Struct):

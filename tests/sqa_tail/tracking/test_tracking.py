@@ -16,7 +16,7 @@ from sqa_tail.store.retrying import RetryingStore
 from sqa_tail.store.settings import ResultsSettings
 from sqa_tail.tracking.ledger import Ledger
 from sqa_tail.tracking.relooks import BANDS, DAY, Relooks
-from sqa_tail.tracking.tracker import NO_KEY, Tracker
+from sqa_tail.tracking.tracker import NO_KEY, NO_LOOKUP, Tracker
 from tests.kit.engine import Scripted, contract_of
 from tests.sqa_tail.pipeline.site import SCOPE, Site
 from verifiers.clients.settings import ComponentSettings
@@ -220,6 +220,22 @@ async def test_redacted_values_stay_unreadable_and_a_look_without_them_is_never_
         async with shop.tail(version, keys) as tail:
             await tail.after(10)
     assert await shop.gaps() == [("keyed", "look"), ("no key", NO_KEY), ("unread", "look")]
+
+
+@scenario
+async def test_each_claim_of_a_run_says_for_itself_why_it_is_not_looked_at_again(shop):
+    contract = contract_of("""
+within: 2s
+redact: [event.email]
+observe: {order: {from: db, collection: orders, match: {_id: event.id}, one: true}}
+claims:
+  - {id: C1, text: t, expect: order != null}
+  - {id: C2, text: t, expect: order.email == event.email}
+  - {id: C3, text: t, expect: event.id == 'b'}
+""")
+    async with shop.tail(contract) as tail:
+        await tail.verify("a", email="ann@example.com")
+    assert sorted(await shop.gaps()) == [("a", "open"), ("a", NO_LOOKUP), ("a", NO_KEY)]
 
 
 @scenario

@@ -15,6 +15,7 @@ from verifiers.model.results import Observation
 from verifiers.model.values import Value
 
 MAX_EACH = 10_000
+_USUAL_KEYS = (str, int)
 _NOTHING_ABSENT: Set[str] = frozenset()
 
 
@@ -32,8 +33,8 @@ def plan_lookup(
 ) -> Plan:
     """`saw` holds an answer for each of `observer.needs`. Raises ComponentError."""
     if not observer.needs:
-        if (key := observer.only_key) and type(text := key.value(variables)) is str:  # most lookups
-            return Plan([(None, Query((text,), origin.earliest_ns, origin.doubt_ns))])
+        if (key := observer.only_key) and type(one := key.value(variables)) in _USUAL_KEYS:
+            return Plan([(None, Query((one,), origin.earliest_ns, origin.doubt_ns))])
         return _plan(observer, variables, origin, _NOTHING_ABSENT)
     needed = [saw[name] for name in observer.needs]
     values = {**variables, **{seen.name: seen.value for seen in needed}, OBSERVATIONS: saw}

@@ -222,8 +222,9 @@ class Verifier:
                 look = self._rounds.look(list(subjects.values()), tasks, hold)
                 claims = {tasks.create_task(settle(claim, look, began)) for claim in wave.due}
                 # A case need not wait for its slowest claim to tell of the others.
+                left = wave.cases
                 while claims := (await asyncio.wait(claims, timeout=PATIENCE / 2))[1]:
-                    for case in wave.cases:
+                    for case in (left := [case for case in left if case.on_done]):
                         if not case.looking or case.tell_at < case.wake_at:
                             self._review(case, self._clock())
             self._shrink(wave.cases, hold)

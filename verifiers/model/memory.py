@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from pydantic import BeforeValidator, WithJsonSchema
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ DEFAULT_LIMIT = 256 * MIB
 SETTING = "tail.max_memory"
 
 _UNITS = {"": 1, "b": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": KIB, "mi": MIB, "gi": GIB}
+_TEXTS, _OTHER_BYTES = (str, bytes), 100
 _BORROW = 4  # a share may grow to this many times what is still free: alone, 80% of its pool
 
 
@@ -56,13 +58,15 @@ def cost(value: Any) -> int:
     elif kind is list or kind is tuple:
         total, items = 64 + 8 * len(value), value
     else:
-        return value.__sizeof__() if isinstance(value, str | bytes) else 100
+        return value.__sizeof__() if isinstance(value, _TEXTS) else _OTHER_BYTES
     for item in items:
         kind = type(item)
         if kind is str:
             total += item.__sizeof__()
         elif kind is int or kind is float:
             total += 32
+        elif kind is Timestamp:
+            total += _OTHER_BYTES
         elif item is not None and kind is not bool:
             total += cost(item)
     return total

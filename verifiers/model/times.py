@@ -82,6 +82,7 @@ def to_datetime(ns: int) -> datetime:
     return EPOCH + timedelta(microseconds=ns // 1000)
 
 
+@lru_cache(maxsize=1024)  # an event, its copy and its gaps give the same times
 def format_time(ns: int) -> str:
     """RFC 3339 in UTC, with as many decimals as it needs."""
     if not -FOREVER < ns < FOREVER:

@@ -27,6 +27,7 @@ class Carrier(Protocol):
 
 R = TypeVar("R", bound=Carrier)
 _UsualKey = Annotated[str, msgspec.Meta(min_length=1)] | int
+_SMALL = 2**63
 
 
 def _typed_dict(fields: dict[str, Any]) -> Any:
@@ -159,4 +160,14 @@ class Prefilter:
 
 
 def _plain(fields: Value) -> Value:
-    return from_extended(normalise(fields))
+    return fields if _is_plain(fields) else from_extended(normalise(fields))
+
+
+def _is_plain(value: Value) -> bool:
+    """Of the usual keys: text and small whole numbers, in objects that are not Extended JSON."""
+    if type(value) is not dict:
+        return type(value) is str or (type(value) is int and -_SMALL < value < _SMALL)
+    for name, item in value.items():
+        if name[:1] == "$" or not (type(item) is str or _is_plain(item)):
+            return False
+    return True

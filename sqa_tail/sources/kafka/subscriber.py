@@ -61,7 +61,9 @@ class FetchedBatch:
 
 def size_of(record: Record) -> int:
     size = _RECORD_BYTES + len(record.value or b"") + len(record.key or b"")
-    return size + sum(len(v or b"") for _, v in record.headers) if record.headers else size
+    for _, value in record.headers:
+        size += len(value or b"")
+    return size
 
 
 class Subscription:

@@ -89,6 +89,8 @@ def test_a_field_that_the_change_did_not_carry_is_left_out():
         ("19.9", "", "19.90", "", "fail"),
         ('{"a": 1}', "", '{"a":1}', "", "fail"),
         ('{"a": 1}', "json", '{"a":1}', "", "pass"),
+        ('"a"', "json", '"a"', "document", "fail"),
+        (1, "", 1, "", "pass"),
         ("B88=", None, 19.99, "decimal", "error"),
         (None, "", [], [""], "pass"),
     ],

@@ -15,7 +15,13 @@ from verifiers.contract.lookups import HttpLookup, Lookup, ObjectLookup, QueryLo
 from verifiers.contract.spec import CopySpec
 from verifiers.model.declared import inside
 from verifiers.model.sameness.sides import Side
-from verifiers.model.sameness.walk import ABSENT, Difference, differences, plainly_same
+from verifiers.model.sameness.walk import (
+    ABSENT,
+    Difference,
+    differences,
+    plainly_copied,
+    plainly_same,
+)
 from verifiers.model.values import Value, dig, show
 
 _FIELDS_NAMED = 50
@@ -31,6 +37,7 @@ class Copy(Expression):
         body = {HttpLookup: ("json",), ObjectLookup: ("content",)}.get(type(lookup), ())
         self._root = (spec.within, *body)
         self._ignored = [tuple(path.split(".")) for path in spec.ignore]
+        self._takes_all = not (spec.fields or spec.rename)
         self.source = spec.sentence
         places = [at for name in spec.fields for at in (("event", name), self.place_of(name))]
         reads = [Read(place, Use.EQUAL) for place in places or [("event",), self._root]]
@@ -68,6 +75,8 @@ class Copy(Expression):
         row, doubt = dig(values, self._root), None
         if type(row) is not dict:
             return Missing(f"{format_path(self._root)} is not an object")
+        if self._takes_all and _is_whole_copy(values, row):
+            return True
         if lacking := self._lacking(values, row):
             advice = "add it, or name it under `ignore` or `rename`"
             return Broken(f"`{name}` has no column `{lacking}`; {advice}")
@@ -151,6 +160,11 @@ class Copy(Expression):
     def _is_ignored(self, path: Path) -> bool:
         fields = tuple(step for step in path if type(step) is str)
         return any(fields[: len(ignored)] == ignored for ignored in self._ignored)
+
+
+def _is_whole_copy(values: Mapping[str, Value], row: Mapping[str, Value]) -> bool:
+    event = values["event"]
+    return event.keys() <= row.keys() and plainly_copied(event, row, types_of("event", values))
 
 
 def _side_by_side(a: Value, b: Value) -> tuple[str, str]:

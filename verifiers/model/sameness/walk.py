@@ -1,6 +1,6 @@
 """Goes through two values side by side, and reads each part as its own side declares it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,6 +42,7 @@ class _Absent:
 ABSENT = _Absent()
 
 _SCALARS = frozenset({int, float, bool, type(None), Timestamp})
+_FLAT = _SCALARS | {str}
 _JSON_OPENINGS = ("{", "[", '"')
 # What text stands for on a side that declares one of these, and the type that it then has.
 _READ_AS = {
@@ -64,6 +65,18 @@ def plainly_same(x: Value, y: Value, within: Types, step: str | int) -> bool:
     # JSON text is not the same as a JSON string that holds that text.
     types = inside(within, step) if kind is str else None
     return type(types) is not str or not types.startswith(JSON)
+
+
+def plainly_copied(row: Mapping[str, Value], copy: Mapping[str, Value], types: Types) -> bool:
+    """Whether every field of a flat row is `plainly_same` in its copy. Many times quicker."""
+    ours, theirs = list(row.values()), list(map(copy.get, row))
+    kinds = list(map(type, ours))
+    if kinds != list(map(type, theirs)) or not _FLAT.issuperset(kinds) or ours != theirs:
+        return False
+    for declared_as in types.values() if type(types) is dict else [inside(types, "")]:
+        if type(declared_as) is str and declared_as.startswith(JSON):
+            return False
+    return True
 
 
 def differences(announced: Side, stored: Side, path: Steps = ()) -> Iterator[Difference]:

@@ -115,6 +115,15 @@ def test_sifting_keeps_what_is_unusable_and_picks_odd_keys_as_reading_does():
     assert feed.sift(records) == picked and 30 < len(picked) < 90
 
 
+@pytest.mark.parametrize(
+    "key", ["a", 7, -(2**63), 2**64, 7.0, {"$numberLong": "7"}, {"$oid": "ab" * 12}]
+)
+def test_a_change_s_key_is_told_as_reading_it_would(key):
+    feed = feed_of(format="debezium")
+    value = raw(debezium("c", {"id": key, "at": AT}))
+    assert feed.key_of(value) == read(feed, value).key
+
+
 def assert_storable(item):
     assert item is None or isinstance(item, Event | Rejection | PassedOver)
     assert encode(item)

@@ -6,6 +6,7 @@ from aiokafka import AIOKafkaProducer, errors
 
 from sqa_tail.notify.messages import CONTENT_TYPE, Message
 from sqa_tail.notify.settings import ReceiverSettings
+from sqa_tail.sources.kafka.closing import close_producer
 from sqa_tail.sources.kafka.diagnosis import connection_options, explain
 from verifiers.clients.errors import UnavailableError
 
@@ -22,12 +23,7 @@ class TopicReceiver:
         topic = self._kafka.topic
         try:
             async with asyncio.timeout(2 * self._timeout):
-                producer = self._producer or await self._connect()
-                sent = [
-                    await producer.send(topic, one.body, one.about.encode(), headers=_HEADERS)
-                    for one in unsent
-                ]
-                await asyncio.gather(*sent)
+                await self._write(self._producer or await self._connect(), unsent)
         except Exception as error:
             await self.close()
             own: dict[type[Exception], str] = {
@@ -41,10 +37,18 @@ class TopicReceiver:
     async def close(self) -> None:
         if producer := self._producer:
             self._producer = None
-            stopping = asyncio.gather(producer.stop(), return_exceptions=True)
-            await asyncio.wait([stopping], timeout=1)
-            stopping.cancel()
-            await producer.client.close()
+            await close_producer(producer)
+
+    async def _write(self, producer: AIOKafkaProducer, messages: list[Message]) -> None:
+        topic, sent = self._kafka.topic, []
+        try:
+            for one in messages:
+                key = one.about.encode()
+                sent.append(await producer.send(topic, one.body, key, headers=_HEADERS))
+            await asyncio.gather(*sent)
+        finally:
+            for answer in sent:
+                answer.cancel()  # or asyncio logs a traceback for each that fails unread
 
     async def _connect(self) -> AIOKafkaProducer:
         self._producer = producer = AIOKafkaProducer(

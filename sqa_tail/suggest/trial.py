@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from copy import copy
 from functools import partial
 
@@ -132,12 +132,9 @@ class DraftTrial:
             )
             verifier = Verifier(settings.contract, gates, wiring.clock, decided, changes)
             await stack.enter_async_context(verifier.running())
-            runs = asyncio.gather(
-                *(verifier.verify("", traffic.events[at]) for at in sorted(places))
-            )
-            await asyncio.wait([runs], timeout=_LONGEST_TRIAL)
-            runs.cancel()
-            await asyncio.gather(runs, return_exceptions=True)
+            runs = (verifier.verify("", traffic.events[at]) for at in sorted(places))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*runs), _LONGEST_TRIAL)
         return supports
 
     def _read_by(self, tried: _Tried) -> Iterator[Finding]:

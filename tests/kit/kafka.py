@@ -63,6 +63,17 @@ def source_for(kafka, topic, rate=1, shared=None, memory=None, key="id", **setti
     return KafkaSource(KafkaSettings(**defaults | settings), context)
 
 
+def secured(kafka, protocol, mechanism="PLAIN", password=None):
+    settings = {"brokers": kafka.listener(protocol)}
+    if "SSL" in protocol:
+        files = kafka.certificates
+        settings["tls"] = {"ca": files.ca, "cert": files.client_cert, "key": files.client_key}
+    if "SASL" in protocol:
+        login = {"username": kafka.username, "password": password or kafka.password}
+        settings["sasl"] = {"mechanism": mechanism, **login}
+    return settings
+
+
 def committed(kafka, topic):
     return {partition: offset for (_, partition), offset in kafka.committed(topic).items()}
 

@@ -1,4 +1,7 @@
-"""The connections to one topic's brokers. aiokafka's private names are here and in `group.py`."""
+"""The connections to one topic's brokers.
+
+aiokafka's private names are here, in `group.py` and in `closing.py`.
+"""
 
 import asyncio
 import random
@@ -11,6 +14,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.protocol.admin import DescribeConfigsRequest
 from aiokafka.protocol.fetch import FetchRequest
 
+from sqa_tail.sources.kafka.closing import close_consumer
 from sqa_tail.sources.kafka.diagnosis import (
     FAILURES,
     KafkaReadError,
@@ -176,9 +180,7 @@ class KafkaClient:
         return found
 
     async def close(self) -> None:
-        stopping = asyncio.gather(self._kafka.stop(), return_exceptions=True)
-        await asyncio.wait([stopping], timeout=1)
-        stopping.cancel()
+        await close_consumer(self._kafka)
 
     async def _send(self, node: int | None, request: Any, **connection: Any) -> Any:
         if self._settings.sasl and self._settings.sasl.uses_tokens:

@@ -1,17 +1,23 @@
 """On a broker of their own, which creates any topic that it is asked about."""
 
 import asyncio
+import gc
 import os
 import time
+from functools import partial
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
+from sqa_tail.notify.messages import Message
+from sqa_tail.notify.settings import ReceiverSettings
+from sqa_tail.notify.topic import TopicReceiver
 from sqa_tail.sources.base import SourceError, Window
 from sqa_tail.sources.kafka import client, follower, member
 from sqa_tail.sources.kafka.fetch import Page
+from sqa_tail.sources.kafka.settings import KafkaSettings
 from tests.kit.kafka import (
     Tail,
     administer,
@@ -22,10 +28,14 @@ from tests.kit.kafka import (
     order,
     orders,
     publish,
+    secured,
     source_for,
 )
+from tests.kit.waiting import until
 from tests.servers.kafka import Kafka
 from tests.servers.process import free_port
+from verifiers.clients.errors import UnavailableError
+from verifiers.clients.retry import retry
 from verifiers.model.times import NS
 
 HOUR = 3600
@@ -204,3 +214,51 @@ async def test_closing_does_not_wait_for_a_frozen_broker(kafka, kafka_topic):
     finally:
         kafka.thaw()
     assert tail.counts["failed commits"]
+
+
+def unread_errors(caplog):
+    """asyncio logs them, with a traceback, once their futures are collected."""
+    gc.collect()
+    return [record.getMessage() for record in caplog.records if record.name == "asyncio"]
+
+
+async def test_a_connection_that_is_slow_to_close_leaves_no_traceback(kafka, kafka_topic, caplog):
+    connected = client.KafkaClient(KafkaSettings(topic=kafka_topic, **secured(kafka, "SSL")))
+    tasks = asyncio.all_tasks()
+    await connected.start()
+    kafka.freeze()  # TLS waits for the other side to close
+    try:
+        await connected.close()
+        await until(lambda: asyncio.all_tasks() <= tasks, 20)
+    finally:
+        kafka.thaw()
+    assert unread_errors(caplog) == []
+
+
+@pytest.mark.parametrize(("protocol", "count"), [("PLAINTEXT", 1), ("SSL", 100)])
+async def test_a_topic_of_notify_outlasts_a_frozen_broker(
+    kafka, kafka_topic, protocol, count, caplog
+):
+    settings = secured(kafka, protocol)
+    url = f"kafka://{settings.pop('brokers')}/{kafka_topic}"
+    receiver = TopicReceiver(ReceiverSettings(url=url, timeout=2, **settings))
+    tasks = asyncio.all_tasks()
+
+    async def deliver(unsent):
+        await retry(partial(receiver.send, unsent), on=UnavailableError)
+
+    await deliver([Message("", "gap", b"before")])
+    bodies = [b"%1000d" % number for number in range(count)]
+    unsent = [Message("", "gap", body) for body in bodies]
+    kafka.freeze()
+    try:
+        with pytest.raises(UnavailableError):
+            await receiver.send(unsent)
+        await until(lambda: asyncio.all_tasks() <= tasks, 20)
+    finally:
+        kafka.thaw()
+    await deliver(unsent)
+    await receiver.close()
+    written = await asyncio.to_thread(kafka.records, kafka_topic)
+    assert {record.value for record in written} == {b"before", *bodies}
+    assert unread_errors(caplog) == []

@@ -1,18 +1,7 @@
 import pytest
 
 from sqa_tail.sources.base import SourceError
-from tests.kit.kafka import Tail, drain, orders, source_for
-
-
-def secured(kafka, protocol, mechanism="PLAIN", password=None):
-    settings = {"brokers": kafka.listener(protocol)}
-    if "SSL" in protocol:
-        files = kafka.certificates
-        settings["tls"] = {"ca": files.ca, "cert": files.client_cert, "key": files.client_key}
-    if "SASL" in protocol:
-        login = {"username": kafka.username, "password": password or kafka.password}
-        settings["sasl"] = {"mechanism": mechanism, **login}
-    return settings
+from tests.kit.kafka import Tail, drain, orders, secured, source_for
 
 
 @pytest.mark.parametrize(

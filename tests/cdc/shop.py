@@ -90,9 +90,9 @@ class Shop:
         return sum(record.value is not None for record in self.connector.records(table))
 
     def all_runs(self, table):
-        """Waits until every change so far has its run."""
-        count = self.changes(table)
-        self.until(f"{count} runs of {table}", count, where=f"scenario = '{table}-copy'")
+        """Waits until every change so far has its run, and not just the early row of a gap."""
+        count, ended = self.changes(table), f"scenario = '{table}-copy' AND empty(pending)"
+        self.until(f"{count} runs of {table}", count, where=ended)
         runs = self.runs(table)
         assert len(runs) == count
         return runs

@@ -123,12 +123,13 @@ def test_a_faulty_copier_is_caught_with_the_column_named(shop, size):
     assert outcomes(runs).keys() == {"pass", "fail"}
     assert outcomes(runs)["fail"] == len(shop.copier.spoiled)
     for claim, copy in CLAIMS.items():
+        assert sum(len(gaps[key, claim]) for key in "12345") == len(shop.copier.spoiled)
         assert all(f"{copy}.total = " in gap for key in "125" for gap in gaps[key, claim])
         assert gaps["3", claim] == [f'{copy}.status = "new", not "paid"']
         assert gaps["4", claim] == [f"{copy} outlives the delete"]
 
     replayed = json.loads(shop.run("orders", "replay", "--json").stdout)
-    assert replayed["unchanged"] == replayed["runs"] == len(runs)
+    assert replayed["unchanged"] == replayed["runs"] == len(runs), replayed
     shop.run("orders", "sweep", "--since", "1h", code=1)
     swept = shop.runs("orders", "sweep")
     assert {key for key, _ in gaps_by_key(swept)} == set("12345")

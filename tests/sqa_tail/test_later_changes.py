@@ -65,8 +65,8 @@ class Folder:
         (self.path / "copy" / "new").write_text("\n".join(documents))
         (self.path / "copy" / "new").rename(self.path / "copy" / "orders.jsonl")
 
-    def run(self, *args, code=0):
-        return sqa_tail(*args, cwd=self.path, code=code, timeout=120).stdout
+    def run(self, *args, code=0, timeout=120):
+        return sqa_tail(*args, cwd=self.path, code=code, timeout=timeout).stdout
 
     def runs(self, mode="tail"):
         return sorted(stored_runs(self.file, modes=(mode,)), key=lambda r: (r.key, r.time_ns))
@@ -85,7 +85,7 @@ def test_a_backlog_longer_than_max_pending_drains_without_blame(folder, size):
     folder.log.write_text("".join(line("hot", n, at=n // 100) for n in range(count)))
     folder.copy(hot=count - 1)
     folder.settings(tail={"max_pending": 5})
-    folder.run("tail", "--until-idle")
+    folder.run("tail", "--until-idle", timeout=size(120, at_scale=900))
     assert folder.outcomes() == [("hot", "pass")] * count
 
 

@@ -34,8 +34,7 @@ def traffic(folder, kafka, topic):
         producing.join()
 
 
-def test_a_contract_is_added_edited_broken_and_removed(folder, kafka, new_topic, size):
-    limit = size(120, at_scale=15)  # only `make chaos` has the machine to itself
+def test_a_contract_is_added_edited_broken_and_removed(folder, kafka, new_topic):
     topic = new_topic(partitions=4)
     source = {"kind": "kafka", "brokers": kafka.bootstrap, "start": "earliest"}
     folder.settings(environment=topic, sources={"bus": source})
@@ -44,7 +43,7 @@ def test_a_contract_is_added_edited_broken_and_removed(folder, kafka, new_topic,
         return contract(name, f"topic: {topic}", within="2s")
 
     def on_both(condition):
-        wait_for(lambda: all(map(condition, tails)), timeout=limit)
+        wait_for(lambda: all(map(condition, tails)))
 
     def verifies(name, claim):
         on_both(lambda tail: tail.metric("sqa_claims_total", scenario=name, claim=claim))

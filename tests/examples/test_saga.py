@@ -45,9 +45,17 @@ def saga(example, kafka, new_topic, clickhouse, clickhouse_database):
             found = client.query(
                 f"SELECT event_key, claims FROM sqa_runs FINAL WHERE mode='{mode}'"
             )
-            return {int(key): (c["shipped"], c["shipped-once"]) for key, c in found.result_rows}
+            # A run's early row, written for its first gap, lacks the claim that still waits.
+            return {
+                int(key): (c.get("shipped", "pending"), c.get("shipped-once", "pending"))
+                for key, c in found.result_rows
+            }
 
         yield folder, orders, shipments, claims
+
+
+def decided(claims):
+    return sum({"unknown", "pending"}.isdisjoint(outcomes) for outcomes in claims.values())
 
 
 async def test_missing_late_and_double_shipments_are_caught_and_expired_ones_are_not(saga, kafka):
@@ -113,7 +121,7 @@ async def test_a_stalled_index_and_a_kill_give_no_false_verdict(saga, kafka):
         await producer.commit_transaction()
     expected = {1: ("pass", "pass"), 2: ("pass", "pass"), 3: ("fail", "pass"), 4: ("pass", "fail")}
     with daemon(folder):
-        await until(lambda: "unknown" not in str(claims()), timeout=300, every=0.3)
+        await until(lambda: decided(claims()) == len(expected), timeout=300, every=0.3)
     assert claims() == expected
 
 
@@ -150,7 +158,5 @@ async def test_two_replicas_through_an_edit_and_a_kill_find_exactly_what_is_miss
             await traffic(lambda: len(sent) > enough)
         await traffic(lambda: len(sent) > enough + 50)
         expected = {order: ("pass" if order % 10 else "fail", "pass") for order in sent}
-        await until(
-            lambda: len(got := claims()) == len(sent) and "unknown" not in str(got), 300, every=1
-        )
+        await until(lambda: decided(claims()) == len(expected), timeout=300, every=1)
     assert claims() == expected

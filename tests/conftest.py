@@ -11,6 +11,7 @@ import pytest
 import structlog
 from hypothesis import HealthCheck, settings
 
+from tests.kit import waiting
 from tests.servers import sharing
 from tests.servers.base import unique_name
 from tests.servers.certificates import Certificates
@@ -50,6 +51,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "repeat: shows nothing new, so runs only with --at-scale")
+    if config.option.at_scale:
+        waiting.stretch = 8  # The work is far larger, and every worker is busy with it.
     if hasattr(config, "workerinput"):
         config.stash[RUN_DIRECTORY] = Path(config.workerinput["run_directory"])
     else:

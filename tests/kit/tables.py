@@ -9,6 +9,7 @@ from sqa_tail.sources.base import SourceContext, Window
 from sqa_tail.sources.budget.governor import Governor
 from sqa_tail.sources.sampling import Sampler, SampleSettings
 from tests.kit.cursors import MemoryCursors
+from tests.kit.waiting import until
 from verifiers.contract.load import compile_contract
 from verifiers.engine.reader import EventReader
 from verifiers.model.events import Event
@@ -80,10 +81,8 @@ class Follower:
         return self
 
     async def until(self, condition):
-        async with asyncio.timeout(120):
-            while not condition():
-                assert not self.task.done(), self.task.result()
-                await asyncio.sleep(0.01)
+        await until(lambda: condition() or self.task.done())
+        assert condition(), self.task.result()
 
     async def polled(self):
         """Waits for a poll that began after now to end."""

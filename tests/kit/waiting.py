@@ -3,9 +3,12 @@
 import asyncio
 import time
 
+stretch = 1  # what every limit is multiplied by; `--at-scale` raises it
+
 
 def wait_for(condition, what="the condition", timeout=120):
     """Polls until `condition` returns something true, and returns that."""
+    timeout *= stretch
     give_up = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > give_up:
@@ -16,7 +19,7 @@ def wait_for(condition, what="the condition", timeout=120):
 
 async def until(condition, timeout=120, every=0.01):
     """Like `wait_for`, while the event loop runs."""
-    async with asyncio.timeout(timeout):
+    async with asyncio.timeout(timeout * stretch):
         while not (result := condition()):
             await asyncio.sleep(every)
     return result

@@ -9,6 +9,7 @@ from sqa_tail.sources.base import SourceContext
 from sqa_tail.sources.clickhouse.settings import ClickHouseSourceSettings
 from sqa_tail.sources.clickhouse.source import ClickHouseSource
 from sqa_tail.sources.sampling import EVERYTHING, Sampler, SampleSettings
+from tests.kit import waiting
 from tests.kit.feeds import later_than
 from tests.kit.program import daemon, sqa_tail
 from tests.kit.settings import stored_runs, write_settings
@@ -65,8 +66,8 @@ class Folder:
         (self.path / "copy" / "new").write_text("\n".join(documents))
         (self.path / "copy" / "new").rename(self.path / "copy" / "orders.jsonl")
 
-    def run(self, *args, code=0, timeout=120):
-        return sqa_tail(*args, cwd=self.path, code=code, timeout=timeout).stdout
+    def run(self, *args, code=0):
+        return sqa_tail(*args, cwd=self.path, code=code, timeout=120 * waiting.stretch).stdout
 
     def runs(self, mode="tail"):
         return sorted(stored_runs(self.file, modes=(mode,)), key=lambda r: (r.key, r.time_ns))
@@ -85,7 +86,7 @@ def test_a_backlog_longer_than_max_pending_drains_without_blame(folder, size):
     folder.log.write_text("".join(line("hot", n, at=n // 100) for n in range(count)))
     folder.copy(hot=count - 1)
     folder.settings(tail={"max_pending": 5})
-    folder.run("tail", "--until-idle", timeout=size(120, at_scale=900))
+    folder.run("tail", "--until-idle")
     assert folder.outcomes() == [("hot", "pass")] * count
 
 

@@ -198,7 +198,8 @@ async def test_a_few_late_rows_in_a_crowded_overlap_are_read_in_proportion(store
     await tail.polled()
     pages, before = fetches(tail), len(tail.deliveries)
     keys = (key for n in count() if tail.context.sampler.by_hash(key := f"late{n}", 0))
-    store.insert(*({"id": next(keys), "at": now - 1 - n * 7 % seconds} for n in range(late)))
+    # One in each of the newest seconds, which a slow run does not see leave the overlap.
+    store.insert(*({"id": next(keys), "at": now - 1 - n} for n in range(late)))
     await tail.until(lambda: sum(d.item.key[0] == "l" for d in tail.deliveries[before:]) == late)
     await tail.polled()
     print(f"read again: {sum(map(len, pages))}")

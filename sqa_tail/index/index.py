@@ -129,7 +129,8 @@ class TopicIndex:
             await asyncio.sleep(0.1)
         if self._stored and not self._lane:
             with suppress(ComponentError, TimeoutError):
-                spans = await asyncio.wait_for(self._stored.spans(), _STORE_TIMEOUT)
+                async with asyncio.timeout(_STORE_TIMEOUT):
+                    spans = await self._stored.spans()
                 self._loaded([s for s in spans if s.threshold >= self.definition.threshold])
         self._advanced = time.monotonic()
 

@@ -67,7 +67,8 @@ class Replicas:
         beating = asyncio.create_task(keep_beating())
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(first.wait(), BEAT_EVERY)
+                async with asyncio.timeout(BEAT_EVERY):
+                    await first.wait()
             yield
         finally:
             beating.cancel()

@@ -5,7 +5,8 @@ import pytest
 from pymongo.errors import NotPrimaryError, OperationFailure
 
 from verifiers.clients.errors import UnavailableError, WrongQuestionError
-from verifiers.clients.mongodb.connection import classified_errors
+from verifiers.clients.mongodb.connection import MongoDB, classified_errors
+from verifiers.clients.settings import ComponentSettings
 
 
 @pytest.mark.parametrize(
@@ -16,12 +17,12 @@ from verifiers.clients.mongodb.connection import classified_errors
         (2, [], WrongQuestionError),
     ],
 )
-def test_a_server_that_sheds_load_is_asked_again(code, labels, kind):
+async def test_a_server_that_sheds_load_is_asked_again(code, labels, kind):
     with pytest.raises(kind), classified_errors():
         raise OperationFailure("no", code, {"errmsg": "no", "errorLabels": labels})
 
 
-def test_a_failover_is_told_without_the_servers_whole_reply():
+async def test_a_failover_is_told_without_the_servers_whole_reply():
     with pytest.raises(UnavailableError, match=r"^not primary$"), classified_errors():
         raise NotPrimaryError("not primary", {"topologyVersion": b"\x00"})
 
@@ -45,3 +46,22 @@ async def test_a_wait_that_is_cancelled_as_it_runs_out_leaves_the_clients_lock_f
     await asyncio.gather(waiting, return_exceptions=True)
     await asyncio.sleep(0.01)
     assert not lock.locked() and waiting.cancelled()
+
+
+async def test_a_request_ends_its_task_at_whatever_moment_that_is_cancelled(mongodb):
+    connection = MongoDB(ComponentSettings(url=f"mongodb://{mongodb.address}/shop"))
+
+    async def poll(times):
+        for _ in range(times):
+            with classified_errors():
+                await connection.ping()
+
+    for turns in range(1, 26):
+        await poll(1)
+        polling = asyncio.create_task(poll(30))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        polling.cancel()
+        await asyncio.wait([polling])
+        assert polling.cancelled(), turns
+    await connection.close()

@@ -55,9 +55,24 @@ vars(pymongo.lock)["wait_for"] = _wait_in_this_task
 
 
 @contextmanager
-def classified_errors() -> Iterator[None]:
+def _cancellable() -> Iterator[None]:
+    """Before Python 3.12, pymongo's `wait_for` drops a cancellation that meets its answer."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
     try:
         yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
+
+
+@contextmanager
+def classified_errors() -> Iterator[None]:
+    """Goes around every request."""
+    try:
+        with _cancellable():
+            yield
     except errors.OperationFailure as error:
         raise _classify(error) from None
     except (errors.DocumentTooLarge, BSONError) as error:
